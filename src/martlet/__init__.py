@@ -1,0 +1,51 @@
+"""Learn a neural controller for a noisy system, and prove that it works."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from martlet.errors import InputError as InputError
+    from martlet.formats.onnx_reader import load_policy as load_policy
+    from martlet.kernel.noise import Gaussian as Gaussian
+    from martlet.kernel.noise import Triangular as Triangular
+    from martlet.kernel.noise import Uniform as Uniform
+    from martlet.kernel.regions import Ball as Ball
+    from martlet.kernel.regions import Box as Box
+    from martlet.model.policy import Policy as Policy
+    from martlet.model.problem import Problem as Problem
+    from martlet.model.problem import ReachAvoid as ReachAvoid
+    from martlet.model.problem import Stability as Stability
+    from martlet.model.regions import Sublevel as Sublevel
+    from martlet.model.system import System as System
+    from martlet.verbs.check import check as check
+    from martlet.verbs.result import Result as Result
+    from martlet.verbs.simulate import simulate as simulate
+    from martlet.verbs.solve import solve as solve
+
+# Names load on first use, so that `check` and `--help` never import JAX.
+_MODULES = {
+    "errors": ["InputError"],
+    "formats.onnx_reader": ["load_policy"],
+    "kernel.noise": ["Gaussian", "Triangular", "Uniform"],
+    "kernel.regions": ["Ball", "Box"],
+    "model.policy": ["Policy"],
+    "model.problem": ["Problem", "ReachAvoid", "Stability"],
+    "model.regions": ["Sublevel"],
+    "model.system": ["System"],
+    "verbs.check": ["check"],
+    "verbs.result": ["Result"],
+    "verbs.simulate": ["simulate"],
+    "verbs.solve": ["solve"],
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'martlet' has no attribute {name!r}. It has: {', '.join(__all__)}")
+    return getattr(import_module(f"martlet.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,107 @@
+"""The proof file: a zip of `proof.json` and the plain arrays that it refers to. It holds no code."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from martlet.errors import InputError, require
+from martlet.kernel.certificates import Network
+from martlet.kernel.claim import Claim
+from martlet.kernel.graph import Graph, Node
+from martlet.kernel.inequality import Row
+from martlet.kernel.noise import Gaussian, Triangular, Uniform
+from martlet.kernel.partition import Partition
+from martlet.kernel.proof import Obligation, Proof
+from martlet.kernel.regions import Ball, Box, Complement, Intersection, Level, Union
+from martlet.kernel.rounding import Array
+
+VERSION = 1
+MAX_BYTES = 2**30  # unpacked
+INLINE = 64  # arrays up to this size are written out in the JSON
+
+_RECORDS = (Proof, Obligation, Row, Network, Partition, Claim, Graph, Node)
+_SETS = (Box, Ball, Level, Union, Intersection, Complement, Uniform, Triangular, Gaussian)
+TYPES: dict[str, type] = {kind.__name__: kind for kind in _RECORDS + _SETS}
+DTYPES = {"float64": "<f8", "int64": "<i8", "int8": "i1"}
+
+
+def encode(value: Any, store: Callable[[Array], Any] = lambda array: array.ravel().tolist()) -> Any:
+    """`value` as JSON data. Two values are the same if they encode to the same."""
+    if isinstance(value, np.ndarray):
+        return {"type": value.dtype.name, "shape": list(value.shape), "values": store(value)}
+    if isinstance(value, tuple):
+        return [encode(item, store) for item in value]
+    if dataclasses.is_dataclass(value):
+        fields = {
+            field.name: encode(getattr(value, field.name), store) for field in dataclasses.fields(value)
+        }
+        return {"type": type(value).__name__, **fields}
+    return {"type": "infinity"} if value == math.inf else value
+
+
+def _decode(data: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(data, list):
+        return tuple(_decode(item, archive) for item in data)
+    if not isinstance(data, dict):
+        return data
+    kind = data.pop("type")
+    if kind == "infinity":
+        return math.inf
+    if kind not in DTYPES:
+        return TYPES[kind](**{name: _decode(field, archive) for name, field in data.items()})
+    values = data["values"]
+    array = np.frombuffer(archive.read(values), DTYPES[kind]) if isinstance(values, str) else values
+    return np.asarray(array, dtype=kind).reshape(data["shape"])
+
+
+def dumps(proof: Proof) -> bytes:
+    """The same proof always gives the same bytes."""
+    members: dict[str, bytes] = {}
+
+    def store(array: Array) -> Any:
+        if array.size <= INLINE and np.isfinite(array).all():
+            return array.ravel().tolist()
+        name = f"arrays/{len(members)}"
+        members[name] = array.astype(DTYPES[array.dtype.name]).tobytes()
+        return name
+
+    text = json.dumps({"format": "martlet proof", "version": VERSION, "proof": encode(proof, store)})
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in {"proof.json": text.encode(), **members}.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+MALFORMED = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError)
+MALFORMED_TOO = (OverflowError, RuntimeError)  # RuntimeError: encrypted, oddly compressed or nested too deep
+
+
+def read(path: Path) -> Proof:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require(
+                sum(m.file_size for m in archive.infolist()) <= MAX_BYTES, "it unpacks to more than 1 GiB"
+            )
+            data = json.loads(archive.read("proof.json"))
+            require(
+                data["version"] == VERSION,
+                f"its format version is {data['version']!r}, and this Martlet reads {VERSION}: upgrade Martlet",
+            )
+            proof = _decode(data["proof"], archive)
+        require(isinstance(proof, Proof), "it holds no proof")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a proof.martlet.") from None
+    except (*MALFORMED, *MALFORMED_TOO) as error:
+        raise InputError(f"{path} is not a valid proof file ({error}). Get a whole copy.") from None
+    return proof

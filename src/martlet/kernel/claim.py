@@ -1,0 +1,80 @@
+"""What a proof is about: the equations, the regions and the property claimed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from martlet.errors import require
+from martlet.kernel import rules
+from martlet.kernel.forms import Form
+from martlet.kernel.graph import Graph
+from martlet.kernel.noise import Noise
+from martlet.kernel.regions import Ball, Box, Boxes, Level, Region, leaves
+from martlet.kernel.rounding import Array
+
+REACH_AVOID, STABILITY = "reach-avoid", "stability"
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    kind: str
+    probability: float
+    step: Graph  # (x, u, w) -> x'
+    observe: Graph  # (x, w) -> what the policy sees
+    states: Box
+    actions: Box
+    noise: tuple[Noise, ...]
+    saturate: bool
+    initial: Region
+    target: Region
+    unsafe: Region | None
+
+    def __post_init__(self) -> None:
+        n, m, k = len(self.states.low), len(self.actions.low), self.noise_size
+        require(self.kind in (REACH_AVOID, STABILITY), "the claim is of an unknown kind")
+        require(type(self.probability) is float and 0 < self.probability <= 1, "the probability is invalid")
+        require(self.kind == REACH_AVOID or self.probability == 1, "stability holds with probability 1")
+        require(type(self.saturate) is bool, "`saturate` is neither true nor false")
+        require(np.isfinite([self.states.low, self.states.high]).all(), "the states are unbounded")
+        require(all(isinstance(part, Noise) for part in self.noise), "the noise is of an unknown kind")
+        require((self.step.inputs, self.step.size) == ((n, m, k), n), "`step` has the wrong sizes")
+        require(self.observe.inputs == (n, k), "`observe` has the wrong sizes")
+        for region in [self.initial, self.target] + ([] if self.unsafe is None else [self.unsafe]):
+            require(all(_fits(leaf, n) for leaf in leaves(region)), "a region has the wrong size")
+
+    @property
+    def noise_size(self) -> int:
+        return sum(map(len, self.noise))
+
+    @property
+    def whole(self) -> Boxes:
+        """The states, as the one root of a partition."""
+        return self.states.low[None], self.states.high[None]
+
+    @property
+    def allowed_failure(self) -> float:
+        """At most 1 - probability, whether that is read as the float or as the decimal that it prints as."""
+        exact = 1 - max(Fraction(self.probability), Fraction(repr(self.probability)))
+        return float(exact) if float(exact) <= exact else float(np.nextafter(float(exact), 0))
+
+    @np.errstate(all="ignore")
+    def successor(self, policy: Graph, x: Form, w: Form) -> Form:
+        u = rules.evaluate(policy, rules.evaluate(self.observe, x, w))
+        after = rules.evaluate(self.step, x, rules.clip(u, self.actions.low, self.actions.high), w)
+        # `step` need not use every action, but an undefined one is never a step.
+        after = rules.undefined_where(np.isnan(u.lo).any(axis=0, keepdims=True), after)
+        return rules.clip(after, self.states.low, self.states.high) if self.saturate else after
+
+    def may_fail(self, x: Form) -> Array:
+        """False only where `x` is defined, inside the states and clear of the unsafe region."""
+        outside = ~self.states.contains(x)
+        return outside if self.unsafe is None else outside | self.unsafe.may_meet(x)
+
+
+def _fits(leaf: Region, size: int) -> bool:
+    if isinstance(leaf, Level):
+        return (leaf.g.inputs, leaf.g.size) == ((size,), 1)
+    return isinstance(leaf, Box | Ball) and len(leaf.low if isinstance(leaf, Box) else leaf.center) == size

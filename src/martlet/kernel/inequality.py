@@ -1,0 +1,212 @@
+"""The one inequality, V(x) >= stage + E[W(x')] on D, bounded over cells of states.
+
+A certificate N gives V and D. D holds the states where N < level that are neither failures nor in the goal.
+
+    row          V          level   stage      W in the goal   W at failures and wherever else N >= level
+    probability  exp(N)     0       2^-30 V    0               1
+    steps        max(N, 0)  given   given      0               infinite
+    stay         0          given   0          (no goal)       infinite; leaving the target is a failure
+
+The goal is the target, or the D of a `stay` row (a core). An undefined successor counts as a failure.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from martlet.errors import require
+from martlet.kernel import curves, forms, rules
+from martlet.kernel.certificates import Certificate
+from martlet.kernel.claim import Claim
+from martlet.kernel.forms import Form
+from martlet.kernel.graph import Graph
+from martlet.kernel.noise import MAX_DEPTH, MAX_REACH, Pieces, split
+from martlet.kernel.rounding import Array, dot_error, up
+
+PROBABILITY, STEPS, STAY = "probability", "steps", "stay"
+SHRINK = 1 - 2.0**-30  # of V at each step, in the probability row
+CHUNK = 2048  # pairs of a cell and a noise piece at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    kind: str
+    certificate: Certificate
+    level: float = 0.0
+    stage: float = 0.0
+    reach: int = 8  # where Gaussian tails begin, in standard deviations
+
+    def __post_init__(self) -> None:
+        require(self.kind in (PROBABILITY, STEPS, STAY), "an obligation is of an unknown kind")
+        require(type(self.level) is float and np.isfinite(self.level), "a level is not a finite number")
+        require(self.kind != PROBABILITY or self.level == 0, "a probability certificate has level 0")
+        require(type(self.stage) is float and np.isfinite(self.stage), "a stage is not a finite number")
+        require(self.stage > 0 if self.kind == STEPS else self.stage == 0, "a stage is out of range")
+        require(
+            type(self.reach) is int and 1 <= self.reach <= MAX_REACH, "the Gaussian reach is out of range"
+        )
+
+
+class Bounds(NamedTuple):
+    """Per cell. The inequality holds where `margin <= 0`; the rest only guides the search."""
+
+    margin: Array
+    influence: Array  # (cell, symbol, coordinate): the successor's |G|, at its largest over the noise pieces
+    slack: Array  # (cell, coordinate): the successor's r, likewise
+
+
+@dataclass(frozen=True, eq=False)
+class Inequality:
+    claim: Claim
+    policy: Graph
+    row: Row
+    core: Row | None = None
+
+    def __post_init__(self) -> None:
+        sizes = (self.claim.observe.size,), len(self.claim.actions.low)
+        require((self.policy.inputs, self.policy.size) == sizes, "the policy has the wrong sizes")
+        require(self.row.certificate.fits(len(self.claim.states.low)), "a certificate has the wrong sizes")
+
+    def may_fail(self, x: Form) -> Array:
+        failing = self.claim.may_fail(x)
+        return failing | ~self.claim.target.contains(x) if self.row.kind == STAY else failing
+
+    def in_goal(self, x: Form) -> Array:
+        """True only where all of `x` is in the goal, unless it fails."""
+        inside = self.claim.target.contains(x) & (self.row.kind != STAY)
+        if self.core is not None and inside.any():
+            return inside & (self.core.certificate(x).hi[0] < self.core.level)
+        return inside
+
+    def exempt(self, lo: Array, hi: Array) -> Array:
+        """True only for cells that hold no state of D."""
+
+        def chunk(at: Array) -> tuple[Array]:
+            x = self._cells(lo[at], hi[at], noise=0)
+            outside = self.in_goal(x) | (self.row.certificate(x).lo[0] >= self.row.level)
+            if self.row.kind == STAY:
+                outside = outside | ~self.claim.target.may_meet(x)
+            if self.claim.unsafe is not None:
+                outside = outside | self.claim.unsafe.contains(x)
+            return (np.broadcast_to(outside, (1, len(at)))[0],)
+
+        return _in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.zeros(len(lo), bool))[0]
+
+    def values(self, lo: Array, hi: Array) -> Array:
+        """Upper bounds on W over the initial states in each box: 0 where it holds none."""
+
+        def chunk(at: Array) -> tuple[Array]:
+            x = self._cells(lo[at], hi[at], noise=0)
+            top = self.row.certificate(x).hi[0]
+            if self.row.kind == PROBABILITY:
+                value, worst = np.minimum(up(np.exp(top)), 1.0), 1.0
+            else:
+                value, worst = up(np.maximum(top, 0.0) / self.row.stage), np.inf
+            value = np.where(self.in_goal(x), 0.0, np.where(top < self.row.level, value, worst))
+            value = np.where(self.claim.initial.may_meet(x), np.where(self.may_fail(x), worst, value), 0.0)
+            return (value[0],)
+
+        return _in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
+
+    def bounds(self, lo: Array, hi: Array, depths: Array) -> Bounds:
+        """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
+        (cells, n), k = lo.shape, self.claim.noise_size
+        require(depths.shape == (cells, k) and depths.dtype == np.int8, "the cells do not match their noise")
+        require((depths >= 0).all() and (depths.sum(axis=1) <= MAX_DEPTH).all(), "the noise is split wrongly")
+        kinds, kind_of = np.unique(depths.astype(np.int64), axis=0, return_inverse=True)
+        whole = self.row.kind != PROBABILITY
+        pieces = [split(self.claim.noise, kind, self.row.reach, whole, n) for kind in kinds]
+
+        def chunk(at: Array) -> tuple[Array, ...]:
+            x, noise = self._cells(lo[at], hi[at], k), pieces[kind_of[at[0]]]
+            after = self.claim.successor(self.policy, x, noise.w)
+            margin = self._margin(x, after, noise)
+            return margin, np.abs(after.G).max(axis=2).transpose(2, 0, 1), after.r.max(axis=1).T
+
+        groups = [(np.flatnonzero(kind_of == i), max(CHUNK >> int(d.sum()), 1)) for i, d in enumerate(kinds)]
+        empty = np.full(cells, np.nan), np.zeros((cells, n + k, n)), np.zeros((cells, n))
+        return Bounds(*_in_chunks(chunk, groups, *empty))
+
+    @staticmethod
+    def _cells(lo: Array, hi: Array, noise: int) -> Form:
+        lo, hi = (np.ascontiguousarray(side.T)[:, None] for side in (lo, hi))
+        return forms.variables(lo, hi, 0, len(lo) + noise)
+
+    def _margin(self, x: Form, after: Form, noise: Pieces) -> Array:
+        own, next_ = self.row.certificate(x), self.row.certificate(after)
+        failing, arrived = self.may_fail(after)[None], self.in_goal(after)[None]
+        if self.row.kind == PROBABILITY:
+            margin = _probability_margin(own, next_, failing, arrived, noise)
+        else:
+            # Every successor must be in the goal or stay under the level, which x is under.
+            escape = np.minimum(up(next_.hi - self.row.level), forms.sub(next_, own).hi)
+            escape = np.where(failing, np.inf, np.where(arrived, -1.0, escape)).max(axis=(0, 1))
+            margin = escape
+            if self.row.kind == STEPS:
+                excess = _steps_margin(own, next_, arrived, noise, self.row.stage)
+                margin = np.where(escape <= 0, excess, np.maximum(escape, excess))
+        return np.where(np.isfinite(margin) & np.isfinite(own.lo + own.hi)[0, 0], margin, np.inf)
+
+
+def _average(y: Form, noise: Pieces) -> Form:
+    """Encloses E[y] within each piece: the noise's symbols take their conditional means."""
+    first = len(y.G) - len(noise.mean)
+    G = y.G.copy()
+    G[first:] = 0
+    unknown = np.full((1, 1, 1), np.inf)
+    mean = y._replace(G=G, lo=-unknown, hi=unknown)
+    for g, xi in zip(y.G[first:], noise.mean, strict=True):
+        mean = forms.add(mean, rules.mul(forms.interval(g, g, len(G)), xi))
+    return forms.clamp(mean, y.lo, y.hi)
+
+
+def _probability_margin(own: Form, next_: Form, failing: Array, arrived: Array, noise: Pieces) -> Array:
+    """E[W(x')] / V(x) - SHRINK, from one upper bound per piece that is affine in the state's symbols."""
+    change = forms.sub(next_, own)
+    g = change.G[len(change.G) - len(noise.mean) :]
+    spread = up((noise.proxy.reshape(-1, 1, 1, 1) * g * g).sum(axis=0) * (0.5 + dot_error(len(g))))
+    averaged = forms.add(_average(change, noise), forms.interval(spread, spread, len(change.G)))
+    worst_case = forms.interval(change.hi, change.hi, len(change.G))
+    exponent = forms.choose(averaged.hi <= change.hi, averaged, worst_case)
+    certain = forms.neg(own)  # W <= 1 everywhere
+    exponent = forms.choose(~failing & (exponent.hi < certain.hi), exponent, certain)
+    ratio = forms.choose(arrived & ~failing, forms.constant(0.0, own), curves.exp(exponent))
+    expected = forms.total(rules.mul(noise.mass, ratio))
+    if noise.missing:
+        expected = forms.add(expected, rules.mul(forms.constant(noise.missing, own), curves.exp(certain)))
+    return expected.hi[0, 0] - SHRINK
+
+
+def _steps_margin(own: Form, next_: Form, arrived: Array, noise: Pieces, stage: float) -> Array:
+    """stage + E[W(x')] - V(x)."""
+    later = forms.choose(arrived, forms.constant(0.0, own), _average(rules.relu(next_), noise))
+    return forms.sub(forms.total(rules.mul(noise.mass, later)), rules.relu(own)).hi[0, 0] + stage
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _in_chunks(
+    work: Callable[[Array], tuple[Array, ...]], groups: list[tuple[Array, int]], *results: Array
+) -> tuple[Array, ...]:
+    """Fill `results` on all cores. Each group is the numbers of some cells, and how many make a chunk."""
+
+    def run(at: Array) -> None:
+        with np.errstate(all="ignore"):
+            for result, part in zip(results, work(at), strict=True):
+                result[at] = part
+
+    chunks = [at[i : i + size] for at, size in groups for i in range(0, len(at), size)]
+    with _blas().limit(limits=1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(run, chunks))
+    return results

@@ -1,0 +1,48 @@
+"""Cells as the leaves of a tree of cuts, so that they cover their roots by construction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from martlet.errors import require
+from martlet.kernel.regions import Boxes
+from martlet.kernel.rounding import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """With R roots, cut k divides box `parent[k]` at x[axis[k]] = at[k] into boxes R + 2k and R + 2k + 1."""
+
+    parent: Array
+    axis: Array
+    at: Array
+
+    def __post_init__(self) -> None:
+        require(
+            self.parent.ndim == 1
+            and self.parent.shape == self.axis.shape == self.at.shape
+            and (self.parent.dtype, self.axis.dtype, self.at.dtype) == (np.int64, np.int64, np.float64),
+            "the cuts of a partition have the wrong shapes or types",
+        )
+
+    def cells(self, lo: Array, hi: Array) -> Boxes:
+        """The boxes that were never cut, in the order of their numbers, from the roots [lo, hi]."""
+        (roots, size), cuts = lo.shape, np.arange(len(self.parent))
+        require(((self.parent >= 0) & (self.parent < roots + 2 * cuts)).all(), "a cut divides a later cell")
+        require(((self.axis >= 0) & (self.axis < size)).all(), "a cut has no such axis")
+        cut_of = np.full(roots + 2 * len(cuts), -1)
+        cut_of[self.parent] = cuts
+        require((cut_of[self.parent] == cuts).all(), "a cell is cut twice")
+        lo, hi = (np.concatenate([side, np.empty((2 * len(cuts), size))]) for side in (lo, hi))
+        level = np.arange(roots)
+        while len(level := level[cut_of[level] >= 0]):
+            cut = cut_of[level]
+            axis, at, left = self.axis[cut], self.at[cut], roots + 2 * cut
+            require(((lo[level, axis] <= at) & (at <= hi[level, axis])).all(), "a cut lies outside its cell")
+            for child in (left, left + 1):
+                lo[child], hi[child] = lo[level], hi[level]
+            hi[left, axis] = lo[left + 1, axis] = at
+            level = np.concatenate([left, left + 1])
+        return lo[cut_of < 0], hi[cut_of < 0]
