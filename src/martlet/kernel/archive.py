@@ -35,18 +35,22 @@ TYPES: dict[str, type] = {kind.__name__: kind for kind in _RECORDS + _SETS}
 DTYPES = {"float64": "<f8", "int64": "<i8", "int8": "i1"}
 
 
-def encode(value: Any, store: Callable[[Array], Any] = lambda array: array.ravel().tolist()) -> Any:
-    """`value` as JSON data. Two values are the same if they encode to the same."""
+def _encode(value: Any, store: Callable[[Array], Any]) -> Any:
     if isinstance(value, np.ndarray):
         return {"type": value.dtype.name, "shape": list(value.shape), "values": store(value)}
     if isinstance(value, tuple):
-        return [encode(item, store) for item in value]
+        return [_encode(item, store) for item in value]
     if dataclasses.is_dataclass(value):
         fields = {
-            field.name: encode(getattr(value, field.name), store) for field in dataclasses.fields(value)
+            field.name: _encode(getattr(value, field.name), store) for field in dataclasses.fields(value)
         }
         return {"type": type(value).__name__, **fields}
     return {"type": "infinity"} if value == math.inf else value
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two parts of a proof would be stored alike."""
+    return bool(_encode(a, np.ndarray.tobytes) == _encode(b, np.ndarray.tobytes))
 
 
 def _decode(data: Any, archive: zipfile.ZipFile) -> Any:
@@ -75,7 +79,7 @@ def dumps(proof: Proof) -> bytes:
         members[name] = array.astype(DTYPES[array.dtype.name]).tobytes()
         return name
 
-    text = json.dumps({"format": "martlet proof", "version": VERSION, "proof": encode(proof, store)})
+    text = json.dumps({"format": "martlet proof", "version": VERSION, "proof": _encode(proof, store)})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in {"proof.json": text.encode(), **members}.items():

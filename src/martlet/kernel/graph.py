@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from martlet.errors import require
+from martlet.errors import InputError, require
 from martlet.kernel.rounding import Array
 
 UNARY = (
@@ -21,7 +21,7 @@ ELEMENTWISE = {**dict.fromkeys(UNARY, 1), **dict.fromkeys(BINARY, 2), "select": 
 class Node:
     """One operation on earlier values.
 
-    const:   data = (values,)
+    const:   data = (values,), undefined where they are not finite
     gather:  data = (positions,) in the concatenation of the arguments
     linear:  data = (matrix, bias)
     select:  the second argument where the first is positive, else the third
@@ -37,7 +37,7 @@ class Node:
         require(all(type(a) is int and 0 <= a < len(sizes) for a in self.args), "a node uses a later value")
         given = [sizes[a] for a in self.args]
         match self.op, given, self.data:
-            case "const", [], (values,) if _floats(values, 1) and not np.isnan(values).any():
+            case "const", [], (values,) if _floats(values, 1):
                 return len(values)
             case "gather", [_, *_], (at,) if at.dtype == np.int64 and at.ndim == 1 and at.size:
                 if at.min() >= 0 and at.max() < sum(given):
@@ -47,8 +47,9 @@ class Node:
                     return len(bias)
             case op, [n, *_], () if given == [n] * ELEMENTWISE.get(op, 0):
                 return n
-        require(False, f"a `{self.op}` node is unknown, has the wrong sizes or holds NaN")
-        raise AssertionError
+        raise InputError(
+            f"a `{self.op}` node is unknown, has the wrong sizes or has weights that are not finite"
+        )
 
 
 def _floats(array: Array, ndim: int) -> bool:

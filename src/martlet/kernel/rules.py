@@ -173,7 +173,7 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
     for i, node in enumerate(graph.nodes):
         args = [values[arg] for arg in node.args]
         if node.op == "const":
-            value = constant(node.data[0], inputs[0])
+            value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), inputs[0])
         elif node.op == "gather":
             value = (args[0] if len(args) == 1 else concatenate(args))[node.data[0]]
         elif node.op == "linear":

@@ -1,0 +1,1 @@
+"""What users describe (systems, regions, goals, policies) and how it becomes graphs."""

@@ -1,0 +1,180 @@
+"""A problem: a system, what its controller must achieve, and an optional cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, cast
+
+import numpy as np
+
+from martlet.errors import InputError, require
+from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim
+from martlet.kernel.regions import Ball, Box, Level, Region, Union, leaves
+from martlet.model.regions import Sublevel, rebuild, without_seams
+from martlet.model.staging import stage
+from martlet.model.system import System
+from martlet.model.tracing import trace
+
+
+def _require_regions(spec: Stability | ReachAvoid, *optional: str) -> None:
+    for name in ("initial", "target", "unsafe"):
+        region = getattr(spec, name)
+        require(
+            isinstance(region, Region) or (region is None and name in optional),
+            f"{type(spec).__name__}: `{name}` must be a Box, Ball or Sublevel, or several joined with |, "
+            f"but got {region!r}.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stability:
+    """With probability 1 the system never fails, and it enters `target` and in the end stays there."""
+
+    target: Region
+    initial: Region | None = None
+    unsafe: Region | None = None
+
+    def __post_init__(self) -> None:
+        _require_regions(self, "initial", "unsafe")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReachAvoid:
+    """With at least this probability, the system reaches `target` without failure (within `horizon` steps)."""
+
+    initial: Region
+    target: Region
+    probability: float
+    unsafe: Region | None = None
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_regions(self, "unsafe")
+        p, horizon = self.probability, self.horizon
+        require(
+            isinstance(p, Real) and not isinstance(p, bool) and 0 < float(p) <= 1,
+            f"`probability` must be a number in (0, 1], such as 0.999, but got {p!r}.",
+        )
+        require(
+            horizon is None or (isinstance(horizon, Integral) and horizon >= 1),
+            f"ReachAvoid: `horizon` must be a whole number of steps, at least 1, but got {horizon!r}.",
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`cost(x, u)` is the cost of one step. It is never negative."""
+
+    system: System
+    spec: Stability | ReachAvoid
+    cost: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.system, System), f"Problem takes a System first, but got {self.system!r}.")
+        require(
+            isinstance(self.spec, Stability | ReachAvoid),
+            f"Problem takes a Stability or a ReachAvoid second, but got {self.spec!r}.",
+        )
+        n, states = self.system.state_size, self.system.states
+        for name in ("initial", "target", "unsafe"):
+            region = getattr(self.spec, name)
+            for leaf in [] if region is None else leaves(region):
+                _require_size(name, leaf, n)
+        if self.cost is not None:
+            stage(self.cost, "cost", 1, x=n, u=self.system.action_size)
+        for name, region in (("initial", self.initial), ("target", self.target)):
+            require(
+                len(region.cover(states.low[None], states.high[None])[0]),
+                f"`{name}` {region!r} lies outside `states` {states!r}. Move it, or widen `states`.",
+            )
+        require(
+            not _overhangs(self.initial, states),
+            f"`initial` {self.initial!r} reaches outside `states` {states!r}, where every start is a failure. "
+            "Shrink it, or widen `states`.",
+        )
+
+    @property
+    def initial(self) -> Region:
+        return self.system.states if self.spec.initial is None else without_seams(self.spec.initial)
+
+    @property
+    def target(self) -> Region:
+        return without_seams(self.spec.target)
+
+    @property
+    def unsafe(self) -> Region | None:
+        return None if self.spec.unsafe is None else without_seams(self.spec.unsafe)
+
+    @property
+    def probability(self) -> float:
+        return float(self.spec.probability) if isinstance(self.spec, ReachAvoid) else 1.0
+
+    @property
+    def horizon(self) -> int | None:
+        return self.spec.horizon if isinstance(self.spec, ReachAvoid) else None
+
+    def asking(self, probability: float | None) -> Problem:
+        """This problem at another probability, if one is given."""
+        if probability is None:
+            return self
+        if isinstance(self.spec, Stability):
+            require(
+                probability == 1, "Stability holds with probability 1. Drop the option, or use ReachAvoid."
+            )
+            return self
+        return replace(self, spec=replace(self.spec, probability=probability))
+
+    def claim(self) -> Claim:
+        """Trace the problem's functions, as they are now, into what the kernel reasons about."""
+        if self.horizon is not None:
+            raise InputError(
+                "Martlet does not prove claims with a `horizon`. Leave it out to prove that the target is "
+                "reached at some time; `simulate` can then test the policy against the horizon."
+            )
+        system = self.system
+        n, k = system.state_size, system.noise_size
+
+        def traced(leaf: Region) -> Region:
+            return Level(trace(leaf.g, "g", 1, x=n)) if isinstance(leaf, Sublevel) else leaf
+
+        return Claim(
+            kind=STABILITY if isinstance(self.spec, Stability) else REACH_AVOID,
+            probability=self.probability,
+            step=trace(system.step, "step", n, x=n, u=system.action_size, w=k),
+            observe=trace(system.observe, "observe", None, x=n, w=k),
+            states=system.states,
+            actions=system.actions,
+            noise=system.noise,
+            saturate=system.saturate,
+            initial=rebuild(self.initial, traced),
+            target=rebuild(self.target, traced),
+            unsafe=None if self.unsafe is None else rebuild(self.unsafe, traced),
+        )
+
+
+def _require_size(name: str, leaf: Region, size: int) -> None:
+    if isinstance(leaf, Sublevel):
+        stage(leaf.g, "g", 1, x=size)
+        return
+    found = len(leaf.low if isinstance(leaf, Box) else cast(Ball, leaf).center)
+    require(
+        found == size,
+        f"`{name}` holds {leaf!r} with {found} coordinates, but the states have {size}. "
+        "Give every coordinate; a Box may use -inf and inf for those that do not matter.",
+    )
+
+
+def _overhangs(region: Region, states: Box) -> bool:
+    """Whether a finite side of the region lies beyond the states. An infinite side means "any state"."""
+    if isinstance(region, Union):
+        return any(_overhangs(member, states) for member in region.members)
+    if isinstance(region, Ball):
+        slack = 4 * np.spacing(np.abs(region.center) + region.radius)  # 0.2 + 0.1 is above 0.3 in floats
+        lo, hi = region.center - region.radius + slack, region.center + region.radius - slack
+    elif isinstance(region, Box):
+        lo, hi = region.low, region.high
+    else:
+        return False
+    return bool((np.isfinite(lo) & (lo < states.low) | np.isfinite(hi) & (hi > states.high)).any())
