@@ -64,9 +64,9 @@ def sqrt(x: Form) -> Form:
 
 
 def exp(x: Form) -> Form:
-    """f'' = f."""
+    """f'' = f. A value that overflows is still defined."""
     ends = np.exp(x.lo), np.exp(x.hi)
-    return clamp(chord(x, ends, ends[1], 0.0), 0.0, np.inf)
+    return chord(x, ends, ends[1], 0.0, (np.maximum(down(np.minimum(ends[0], 1e308)), 0.0), up(ends[1])))
 
 
 def log(x: Form) -> Form:

@@ -73,7 +73,7 @@ def finish(c: Array, G: Array, r: Array, scale: Array, lo: Array, hi: Array) -> 
     useful = (r + r <= width) & (size < np.inf)
     if useful.all():
         return Form(c, G, r, lo, hi, size)
-    undefined = np.isnan(width)
+    undefined = ~(width >= 0)  # a partial sum that overflows can leave lo = +inf
     plain = interval(np.where(undefined, np.nan, lo), np.where(undefined, np.nan, hi), 1)
     return choose(useful, Form(c, G, r, plain.lo, plain.hi, size), plain)
 

@@ -30,7 +30,7 @@ class Strip(NamedTuple):
 
     `mass` and `mean` (of ξ) hold a lower and an upper bound. `proxy` bounds the variance of ξ under every
     exponential tilt, so that E exp(g ξ) <= exp(g mean + proxy g² / 2). It is at most 1/3 because all three
-    densities are log-concave, as are their tilts, and none such on [-1, 1] has more variance than the flat one.
+    densities are log-concave, as are their tilts, and the flat one has the most variance of any such.
     """
 
     lo: Array
@@ -150,7 +150,7 @@ class Gaussian(Noise):
 @lru_cache(maxsize=256)
 def _strip(kind: type[Noise], depth: int, reach: int, whole: bool) -> Strip:
     strip = kind.strip(depth, reach)
-    if not (whole and kind is Gaussian):
+    if not (whole and issubclass(kind, Gaussian)):
         return strip
     lo, hi, mass = strip.lo.copy(), strip.hi.copy(), strip.mass.copy()
     lo[0], hi[-1] = -np.inf, np.inf  # an unbounded piece carries no symbol, so its mean plays no part
@@ -174,7 +174,7 @@ def split(noise: tuple[Noise, ...], depths: Array, reach: int, whole: bool, stat
     kinds = [type(part) for part in noise for _ in range(len(part))]
     strips = [_strip(kind, int(depth), reach, whole) for kind, depth in zip(kinds, depths, strict=True)]
     symbols, count = states + len(strips), 2 ** int(depths.sum())
-    index = np.indices(2**depths).reshape(len(strips), count)
+    index = np.indices([len(s.lo) for s in strips]).reshape(len(strips), count)
 
     def bounds(pair: Array, at: Array) -> Form:
         return forms.interval(pair[0, at].reshape(1, -1, 1), pair[1, at].reshape(1, -1, 1), symbols)
@@ -182,14 +182,14 @@ def split(noise: tuple[Noise, ...], depths: Array, reach: int, whole: bool, stat
     lo = np.array([s.lo[at] for s, at in zip(strips, index, strict=True)]).reshape(-1, count, 1)
     hi = np.array([s.hi[at] for s, at in zip(strips, index, strict=True)]).reshape(-1, count, 1)
     z = forms.variables(lo, hi, states, symbols)
-    starts = np.cumsum([0, *map(len, noise)])
-    parts = [part.rescale(z[start : start + len(part)]) for part, start in zip(noise, starts, strict=False)]
+    ends = np.cumsum([len(part) for part in noise])
+    parts = [part.rescale(z[end - len(part) : end]) for part, end in zip(noise, ends, strict=True)]  # type: ignore[arg-type]
     mass = forms.constant(1.0, z)
     for strip, at in zip(strips, index, strict=True):
         mass = rules.mul(mass, bounds(strip.mass, at))
     # `variables` widens a piece by a rounding error, which draws the mean of its symbol towards 0 as much.
     means = [np.stack([down(s.mean[0]) - 2.0**-46, up(s.mean[1]) + 2.0**-46]) for s in strips]
-    tails = 0 if whole else 2 * kinds.count(Gaussian)
+    tails = 0 if whole else 2 * sum(issubclass(kind, Gaussian) for kind in kinds)
     return Pieces(
         forms.concatenate(parts) if parts else z,
         mass,
