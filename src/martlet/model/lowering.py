@@ -18,7 +18,7 @@ class Unsupported(Exception):
 
 
 def _ordering(b: Builder, op: str, x: Value, y: Value) -> Wires:
-    """An infinite constant is no real number, but as a limit or a threshold the largest float does its job."""
+    """An infinite constant is no real number. As a limit or a threshold, the largest float does its job."""
     return b.apply(op, *(v if isinstance(v, Wires) else np.clip(v * 1.0, -LARGEST, LARGEST) for v in (x, y)))
 
 
@@ -74,6 +74,27 @@ def _hyperbolic(b: Builder, op: str, x: Value) -> Wires:
     return b.apply("mul", 0.5, b.apply(op, b.apply("exp", x), b.apply("exp", b.apply("neg", x))))
 
 
+def _asinh(b: Builder, x: Value) -> Wires:
+    """log(√(x² + 1) + x) = -log(√(x² + 1) - x), each where it cancels little."""
+    root = b.apply("sqrt", b.apply("add", b.apply("square", x), 1.0))
+    right, left = (b.apply("log", b.apply(op, root, x)) for op in ("add", "sub"))
+    return b.apply("select", b.apply("add", x, 1.0), right, b.apply("neg", left))
+
+
+def _atanh(b: Builder, x: Value) -> Wires:
+    above, below = (b.apply("log", b.apply(op, 1.0, x)) for op in ("add", "sub"))
+    return b.apply("mul", 0.5, b.apply("sub", above, below))
+
+
+def first_true(b: Builder, x: Value, axis: int) -> Value:
+    """`argmax` of truth values, on which jnp.select is built."""
+    rows = np.moveaxis(b.ids(x), axis, 0)
+    index: Value = 0.0
+    for i in reversed(range(len(rows))):
+        index = b.apply("select", Wires(rows[i]), float(i), index)
+    return index
+
+
 def _reduce(op: str, empty: float, b: Builder, x: Value, *, axes: tuple[int, ...], **_: Any) -> Value:
     ids = np.moveaxis(b.ids(x), axes, range(len(axes)))
     kept = ids.shape[len(axes) :]
@@ -90,7 +111,8 @@ def _cumulate(op: str, b: Builder, x: Value, *, axis: int, reverse: bool, **_: A
 
 def _dot(b: Builder, x: Any, y: Any, *, dimension_numbers: Any, **_: Any) -> Value:
     """Arrange both sides as (batch, free, summed). A constant side becomes the matrix of a linear node."""
-    sides, shapes = [], []
+    sides: list[Any] = []
+    shapes = []
     for value, summed, batch in zip((x, y), *dimension_numbers, strict=True):
         array = value.ids if isinstance(value, Wires) else np.asarray(value, np.float64)
         free = [axis for axis in range(array.ndim) if axis not in (*summed, *batch)]
@@ -114,29 +136,42 @@ def _dot(b: Builder, x: Any, y: Any, *, dimension_numbers: Any, **_: Any) -> Val
     return Wires(b.fold("add", Wires(np.moveaxis(terms.ids, -1, 0))).ids.reshape(shape))
 
 
-def solve(b: Builder, matrix: Value, rhs: Value) -> Wires:
-    """Cramer's rule. It needs no pivots, and is undefined exactly where the matrix is singular."""
-    a, y = Wires(b.ids(matrix)), Wires(b.ids(rhs))
-    n = a.shape[-1]
-    if len(a.shape) != 2 or len(y.shape) > 2 or n > MAX_SOLVE:
-        raise Unsupported(
-            f"`linalg.solve` or `inv` of more than one matrix, or of one above {MAX_SOLVE} rows"
-        )
+def _alternating(b: Builder, terms: list[Wires]) -> Wires:
+    signed = [b.apply("neg", term) if i % 2 else term for i, term in enumerate(terms)]
+    return b.fold("add", Wires(np.stack([term.ids for term in signed])))
 
-    def alternating(terms: list[Wires]) -> Wires:
-        signed = [b.apply("neg", term) if i % 2 else term for i, term in enumerate(terms)]
-        return b.fold("add", Wires(np.stack([term.ids for term in signed])))
+
+def _minors(b: Builder, a: Wires) -> Callable[[tuple[int, ...], tuple[int, ...]], Value]:
+    """The determinant of some rows and columns of `a`, by Laplace's expansion."""
+    if len(a.ids) > MAX_SOLVE:
+        raise Unsupported(f"`linalg.solve`, `inv` or `det` of a matrix above {MAX_SOLVE} rows")
 
     @cache
     def minor(rows: tuple[int, ...], columns: tuple[int, ...]) -> Value:
         if len(rows) <= 1:
             return a[rows[0], columns[0]] if rows else 1.0
         rests = [minor(rows[1:], columns[:i] + columns[i + 1 :]) for i in range(len(columns))]
-        return alternating([b.apply("mul", a[rows[0], j], m) for j, m in zip(columns, rests, strict=True)])
+        return _alternating(
+            b, [b.apply("mul", a[rows[0], j], m) for j, m in zip(columns, rests, strict=True)]
+        )
 
-    every = tuple(range(n))
+    return minor
+
+
+def _determinant(b: Builder, a: Wires) -> Wires:
+    every = tuple(range(a.shape[-1]))
+    each = [b.ids(_minors(b, a[at])(every, every)) for at in np.ndindex(a.shape[:-2])]
+    return Wires(np.reshape(each, a.shape[:-2]))
+
+
+def solve(b: Builder, matrix: Value, rhs: Value) -> Wires:
+    """Cramer's rule. It needs no pivots, and is undefined exactly where the matrix is singular."""
+    a, y = Wires(b.ids(matrix)), Wires(b.ids(rhs))
+    if len(a.shape) != 2 or len(y.shape) > 2:
+        raise Unsupported("`linalg.solve` or `inv` of more than one matrix")
+    minor, every = _minors(b, a), tuple(range(len(a.ids)))
     others = [every[:i] + every[i + 1 :] for i in every]
-    sums = [alternating([b.apply("mul", y[i], minor(others[i], others[j])) for i in every]) for j in every]
+    sums = [_alternating(b, [b.apply("mul", y[i], minor(others[i], rest)) for i in every]) for rest in others]
     scaled = np.stack([(b.apply("neg", s) if j % 2 else s).ids for j, s in enumerate(sums)])
     return b.apply("div", Wires(scaled), minor(every, every))
 
@@ -150,9 +185,8 @@ def interpolate(b: Builder, x: Value, xp: Array, fp: Value) -> Wires:
     y = b.apply(
         "add", values[0], b.fold("add", b.apply("mul", b.apply("sub", values[1:], values[:-1]), share))
     )
-    return b.apply(
-        "min", b.apply("max", y, b.fold("min", values)), b.fold("max", values)
-    )  # keeps the range exact
+    least, most = b.fold("min", values), b.fold("max", values)
+    return b.apply("min", b.apply("max", y, least), most)  # keeps the range exact
 
 
 def _same(op: str) -> Callable[..., Value]:
@@ -192,6 +226,8 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     "acos": lambda b, x, **_: b.apply("sub", b.apply("asin", 1.0), b.apply("asin", x)),
     "sinh": lambda b, x, **_: _hyperbolic(b, "sub", x),
     "cosh": lambda b, x, **_: _hyperbolic(b, "add", x),
+    "asinh": _asinh,
+    "atanh": _atanh,
     "ceil": lambda b, x: b.apply("neg", b.apply("floor", b.apply("neg", x))),
     "round": lambda b, x, *, rounding_method: b.apply("round", x) if rounding_method else truncate(b, x, 0.5),
     "rem": lambda b, x, y: b.apply("sub", x, b.apply("mul", y, truncate(b, b.apply("div", x, y)))),
@@ -212,6 +248,7 @@ LIBRARY: dict[str, Callable[..., Value]] = {
     "remainder": _same("mod"),
     "hypot": lambda b, x, y: b.apply("sqrt", b.apply("add", b.apply("square", x), b.apply("square", y))),
     "solve": solve,
+    "det": _determinant,
     "inv": lambda b, a: solve(b, a, np.eye(a.shape[-1])),
 }
 """JAX's own compiled functions, by name, whose inner workings would bound badly or not at all."""

@@ -53,26 +53,30 @@ def without_seams(region: Region) -> Region:
         return Complement(inner)
     rest = [Box(np.full_like(boxes[0].low, -np.inf), np.full_like(boxes[0].low, np.inf))]
     for box in boxes:
-        rest = [part for whole in rest for part in _subtract(whole, box)]
+        rest = _largest([part for whole in rest for part in _subtract(whole, box)])
     if not rest:
         return Complement(inner)
     others = [Complement(member) for member in inner.members if not isinstance(member, Box)]
-    return reduce(Region.__and__, others, reduce(Region.__or__, rest))
+    outside = Union(tuple(rest))
+    return Intersection((outside, *others)) if others else outside
 
 
 def _subtract(whole: Box, hole: Box) -> list[Box]:
-    """Boxes that make up the closure of `whole` less `hole`."""
-    lo, hi = whole.low.copy(), whole.high.copy()
+    """Boxes that make up the closure of `whole` less `hole`. They overlap, so that they add no seams."""
+    lo, hi = whole.low, whole.high
     if (np.maximum(lo, hole.low) >= np.minimum(hi, hole.high)).any():
         return [whole]
-    parts = []
-    for i, axis in enumerate(np.eye(len(lo), dtype=bool)):
-        if lo[i] < hole.low[i]:
-            parts.append(Box(lo, np.where(axis, hole.low, hi)))
-        if hi[i] > hole.high[i]:
-            parts.append(Box(np.where(axis, hole.high, lo), hi))
-        lo[i], hi[i] = max(lo[i], hole.low[i]), min(hi[i], hole.high[i])
-    return parts
+    axes = np.eye(len(lo), dtype=bool)
+    below = [Box(lo, np.where(axis, hole.low, hi)) for axis in axes[lo < hole.low]]
+    return below + [Box(np.where(axis, hole.high, lo), hi) for axis in axes[hi > hole.high]]
+
+
+def _largest(boxes: list[Box]) -> list[Box]:
+    """The boxes that lie in no other, each once."""
+    rows = np.unique([np.concatenate([-box.low, box.high]) for box in boxes], axis=0)
+    return [
+        Box(-row[: len(row) // 2], row[len(row) // 2 :]) for row in rows if (row <= rows).all(1).sum() == 1
+    ]
 
 
 def leaf_gap(region: Region, x: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ _ADVICE: dict[type[Exception], str] = {
     "arguments{where}. Write jnp.where(test, a, b), &, |, jnp.minimum or jnp.maximum instead.",
     jax.errors.TracerArrayConversionError: "passes its arguments to NumPy{where}. "
     "Use jax.numpy instead: jnp.sin for np.sin, jnp.array for np.array.",
-    jax.errors.NonConcreteBooleanIndexError: "indexes with a mask{where}. Write jnp.where(mask, a, b) instead.",
+    jax.errors.NonConcreteBooleanIndexError: "indexes with a mask{where}. Write jnp.where(mask, a, b).",
     jax.errors.TracerIntegerConversionError: "uses one of its arguments as a Python integer{where}. "
     "Loops and indices must be fixed; for a table, use jnp.interp.",
     jax.errors.ConcretizationTypeError: "turns one of its arguments into a Python number, as float() and the "

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from martlet.errors import InputError, require
+from martlet.errors import InputError
 from martlet.kernel.archive import same
 from martlet.kernel.graph import Graph
 from martlet.kernel.rounding import Array
@@ -31,11 +32,20 @@ _MOVES: dict[str, Callable[..., Array]] = {  # the common ones in NumPy, since J
         tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))
     ],
     "broadcast_in_dim": lambda x, shape, broadcast_dimensions, **_: np.broadcast_to(
-        np.expand_dims(x, [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]), shape
+        np.moveaxis(x[(..., *[None] * (len(shape) - x.ndim))], range(x.ndim), broadcast_dimensions), shape
     ),
 }
 _RARER_MOVES = ("reshape", "transpose", "rev", "split", "unstack", "tile", "pad")
-_UPDATES = {"scatter": None, "scatter-add": "add", "scatter-sub": "sub", "scatter-mul": "mul"}
+_UPDATES = ("scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max")
+_ORIGINALS: dict[str, Callable[..., Any]] = {
+    "softplus": jax.nn.softplus,
+    "remainder": jnp.remainder,
+    "hypot": jnp.hypot,
+    "solve": jnp.linalg.solve,
+    "inv": jnp.linalg.inv,
+    "det": jnp.linalg.det,
+    "_interp": jnp.interp,
+}
 
 
 class _OutOfRange(Exception):
@@ -47,11 +57,41 @@ def _bind(equation: JaxprEqn, args: Sequence[Any]) -> list[Array]:
     return [np.asarray(part) for part in (out if equation.primitive.multiple_results else [out])]
 
 
+def _is_jaxs(inner: Any) -> bool:
+    return f" at {Path(jax.__file__).parent / '_src'}" in str(inner.jaxpr.debug_info.func_src_info)
+
+
+def _is_original(name: str, inner: Any) -> bool:
+    """Whether `inner` is what JAX's own function of this name stages for such arguments.
+
+    The name alone does not say so: `vmap` and `grad` keep it, and a user's function may share it.
+    """
+    if name not in _ORIGINALS or not _is_jaxs(inner):
+        return False
+    shapes = [jax.ShapeDtypeStruct(v.shape, v.dtype, weak_type=v.weak_type) for v in inner.in_avals]
+    try:
+        keys = inner.jaxpr.debug_info.arg_names[3:] if name == "_interp" else ()
+        count = len(shapes) - len(keys)
+        staged = jax.make_jaxpr(_ORIGINALS[name])(
+            *shapes[:count], **dict(zip(keys, shapes[count:], strict=True))
+        )
+    except (TypeError, ValueError):
+        return False
+    original = staged.eqns[-1].params["jaxpr"]
+    return original is inner or str(original) == str(inner)
+
+
+def _where(path: Sequence[JaxprEqn]) -> str:
+    tracebacks: list[Any] = [equation.source_info.traceback for equation in reversed(path)]
+    return locate((f.file_name, f.line_num) for trace in tracebacks if trace for f in trace.frames)
+
+
 class _Tracer:
     def __init__(self, *inputs: int) -> None:
         self.builder = Builder(*inputs)
         self.path: list[JaxprEqn] = []  # the equation at work, and the calls around it
-        self.count = 0
+        self.log: list[tuple[list[JaxprEqn], int]] = []  # each path taken, with a hash of its constants
+        self.extremes: dict[Any, tuple[str, list[Any]]] = {}  # the arguments of each `max` and `min`
 
     def run(self, closed: Any, args: Sequence[Value]) -> list[Any]:
         jaxpr = getattr(closed, "jaxpr", closed)
@@ -71,12 +111,12 @@ class _Tracer:
                 live.append(equation)
         for equation in reversed(live):
             self.path.append(equation)
-            self.count += 1
-            if len(self.builder) > MAX_NODES or self.count > MAX_EQUATIONS:
+            if len(self.builder) > MAX_NODES or len(self.log) > MAX_EQUATIONS:
                 raise Unsupported(f"more than {MAX_NODES:,} operations, once its loops are unrolled,")
-            values |= zip(
-                equation.outvars, self.equation(equation, [read(v) for v in equation.invars]), strict=True
-            )
+            given = [read(var) for var in equation.invars]
+            constants = tuple(value.tobytes() for value in given if not isinstance(value, Wires))
+            self.log.append((self.path.copy(), hash(constants)))
+            values |= zip(equation.outvars, self.equation(equation, given), strict=True)
             self.path.pop()
         return [read(var) for var in jaxpr.outvars]
 
@@ -108,6 +148,8 @@ class _Tracer:
 
     def arithmetic(self, equation: JaxprEqn, args: list[Any]) -> Value:
         b, name = self.builder, equation.primitive.name
+        if name == "argmax" and equation.invars[0].aval.dtype == bool:  # type: ignore[attr-defined]
+            return lowering.first_true(b, args[0], *equation.params["axes"])
         if name not in lowering.ARITHMETIC and name != "convert_element_type":
             raise Unsupported(f"`{name}`")
         before, after = (np.dtype(var.aval.dtype) for var in (equation.invars[0], equation.outvars[0]))  # type: ignore[attr-defined]
@@ -119,34 +161,37 @@ class _Tracer:
             if after.kind == "b":
                 return lowering.ARITHMETIC["ne"](b, args[0], 0.0)
             return lowering.truncate(b, args[0]) if after.kind == "i" and before.kind not in "ib" else args[0]
+        if name == "eq" and self.key(args[1]) in self.extremes:
+            # The gradient of max(x, y) tests x == max(x, y). Bounds never decide that, but do decide x >= y.
+            op, pair = self.extremes[self.key(args[1])]
+            for own, other in (pair, pair[::-1]):
+                if self.key(own) == self.key(args[0]):
+                    return lowering.ARITHMETIC["ge" if op == "max" else "le"](b, own, other)
         value = lowering.ARITHMETIC[name](b, *args, **equation.params)
+        if name in ("max", "min"):
+            self.extremes[self.key(value)] = name, args
+        if after.kind == "b" and name in ("add", "dot_general"):  # a sum of truth values is their `or`
+            return b.apply("min", value, 1.0)
         return lowering.truncate(b, value) if name == "div" and after.kind == "i" else value
 
+    def key(self, value: Value) -> tuple[tuple[int, ...], bytes]:
+        ids = self.builder.ids(value)
+        return ids.shape, ids.tobytes()
+
     def library(self, name: str, inner: Any, args: list[Any]) -> Value | None:
-        """One of JAX's own functions as a whole, or None. A user's function of the same name is not one."""
-        info = inner.jaxpr.debug_info
-        if f" at {Path(jax.__file__).parent / '_src'}" not in info.func_src_info:
+        """One of JAX's own functions as a whole, or None."""
+        if not _is_original(name, inner):
+            if name == "_interp" and _is_jaxs(inner):
+                raise Unsupported("`interp` that extrapolates, or under `vmap` or `grad`")
             return None
         if name == "_interp":
-            return self.interpolate(inner, dict(zip(info.arg_names, args, strict=True)))
-        expected = {"softplus": ("x",), "inv": ("a",), "solve": ("a", "b")}.get(name, ("x1", "x2"))
-        if name in lowering.LIBRARY and tuple(info.arg_names) == expected:
-            return lowering.LIBRARY[name](self.builder, *args)
-        return None
+            return self.interpolate(dict(zip(inner.jaxpr.debug_info.arg_names, args, strict=True)))
+        return lowering.LIBRARY[name](self.builder, *args)
 
-    def interpolate(self, inner: Any, named: dict[str, Any]) -> Value:
+    def interpolate(self, named: dict[str, Any]) -> Value:
         b, x, xp = self.builder, named["x"], named["xp"]
-        if isinstance(xp, Wires) or "period" in named or len(xp) < 2 or not (np.diff(xp * 1.0) > 1e-30).all():
+        if isinstance(xp, Wires) or "period" in named or len(xp) < 2 or not (np.diff(xp * 1.0) > 1e-13).all():
             raise Unsupported("`interp` with a period, or on a table that is not fixed and strictly rising")
-        # "extrapolate" leaves no argument behind: tell it by what a rising table gives beyond its ends.
-        table = {"xp": xp, "fp": np.arange(len(xp)), "left": 0, "right": len(xp) - 1}
-        for beyond, end in ((2.0 * xp[0] - xp[1], "left"), (2.0 * xp[-1] - xp[-2], "right")):
-            probe = [
-                np.full(v.shape, table.get(k, beyond), v.dtype)
-                for k, v in zip(named, inner.in_avals, strict=True)
-            ]
-            if not np.allclose(jaxpr_as_fun(inner)(*probe)[0], table[end], rtol=0, atol=0.25):
-                raise Unsupported("`interp` that extrapolates")
         y = lowering.interpolate(b, x, xp, named["fp"])
         for side, test in (("left", (x, xp[0])), ("right", (xp[-1], x))):
             if side in named:
@@ -183,10 +228,14 @@ class _Tracer:
         ids = b.ids(operand).flatten()
         if name == "gather":
             return b.value(ids[places])
-        if not (op := _UPDATES[name]) and len(np.unique(places)) < places.size:
+        update = params["update_jaxpr"]  # of the old element and the new one; None to overwrite
+        if update is None and len(np.unique(places)) < places.size:
             raise Unsupported("`.at[...].set` with an index that repeats")
         for place, new in zip(places.ravel(), b.ids(written).ravel(), strict=True):
-            ids[place] = b.apply(op, Wires(ids[place]), Wires(new)).ids if op else new
+            if update is not None:
+                pair = [b.value(np.asarray(i)) for i in (ids[place], new)]
+                new = b.ids(self.run(ClosedJaxpr(update, params["update_consts"]), pair)[0])
+            ids[place] = new
         return b.value(ids.reshape(operand.shape))
 
     def _scan(self, args: list[Any], *, jaxpr: Any, length: int, reverse: bool, **params: Any) -> list[Any]:
@@ -231,21 +280,21 @@ def _as_gather(numbers: Any, operand: Any, written: Any) -> dict[str, Any]:
 
 def _trace_once(
     function: Callable[..., Any], name: str, size: int | None, arguments: dict[str, int]
-) -> Graph:
+) -> tuple[Graph, _Tracer]:
     jaxpr, tracer = stage(function, name, size, **arguments), _Tracer(*arguments.values())
     try:
         with jax.enable_x64(True):
-            return tracer.builder.graph(tracer.run(jaxpr, tracer.builder.inputs)[0])
+            return tracer.builder.graph(tracer.run(jaxpr, tracer.builder.inputs)[0]), tracer
     except (Unsupported, _OutOfRange) as error:
-        tracebacks = [equation.source_info.traceback for equation in reversed(tracer.path)]
-        where = locate((f.file_name, f.line_num) for trace in tracebacks if trace for f in trace.frames)
+        where = _where(tracer.path)
         if isinstance(error, _OutOfRange):
             raise InputError(
                 f"`{name}` uses an index that is out of range{where}. Here {lengths(arguments)}; "
                 "these follow from the System's states, actions and noise."
             ) from None
-        calls = [equation.params["name"] for equation in tracer.path if equation.primitive.name == "jit"]
-        inside = f" (inside `{calls[-1].lstrip('_')}`)" if calls else ""
+        calls = [equation.params for equation in tracer.path if equation.primitive.name == "jit"]
+        names = [call["name"].lstrip("_") for call in calls if _is_jaxs(call["jaxpr"])]
+        inside = f" (inside `{names[0]}`)" if names else ""
         raise InputError(
             f"`{name}` uses {error}{inside}{where}, which Martlet cannot bound. "
             "Rewrite it with the operations listed in docs/problems.md."
@@ -254,10 +303,13 @@ def _trace_once(
 
 def trace(function: Callable[..., Any], name: str, size: int | None, **arguments: int) -> Graph:
     """The graph of `function`, which takes vectors of these lengths and returns `size` numbers."""
-    graph = _trace_once(function, name, size, arguments)
-    require(
-        same(graph, _trace_once(function, name, size, arguments)),
-        f"`{name}` gives different results for the same arguments, so it draws random numbers or keeps state. "
-        "Take all randomness from w, and describe it in the System's `noise`.",
+    (graph, first), (again, second) = (_trace_once(function, name, size, arguments) for _ in range(2))
+    if same(graph, again):
+        return graph
+    where = next(
+        (_where(path) for (path, a), (_, b) in zip(first.log, second.log, strict=False) if a != b), ""
     )
-    return graph
+    raise InputError(
+        f"`{name}` gives different results for the same arguments{where}, so it draws random numbers, as "
+        "np.random does, or keeps state. Take all randomness from w, and describe it in the System's `noise`."
+    )
