@@ -193,6 +193,8 @@ def _steps_margin(own: Form, next_: Form, arrived: Array, noise: Pieces, stage: 
 
 @cache
 def _blas() -> ThreadpoolController:
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
+    np.empty(30 * 2**20, np.uint8)
     return ThreadpoolController()
 
 

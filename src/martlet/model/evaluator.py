@@ -43,8 +43,8 @@ def apply(graph: Graph, *inputs: jax.Array, weights: Weights | None = None) -> j
         elif node.op == "gather":
             value = jnp.concatenate(args, axis=1)[:, node.data[0]]
         elif node.op == "linear":
-            matrix, bias = (jnp.asarray(array, dtype) for array in next(layers))
-            value = args[0] @ matrix.T + bias
+            matrix, bias = map(jnp.asarray, next(layers))  # float32 weights make for a float32 layer
+            value = args[0].astype(matrix.dtype) @ matrix.T + bias
         else:
             value = OPERATIONS[node.op](*args)
         values.append(value)

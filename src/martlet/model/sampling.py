@@ -59,8 +59,7 @@ class RegionSampler:
 
     def holds(self, x: Array) -> Array:
         """Which of at most BATCH states lie in the region."""
-        with jax.enable_x64(True):
-            return np.asarray(self._inside(np.resize(x, (BATCH, x.shape[1]))))[: len(x)]
+        return np.asarray(self._inside(np.resize(x, (BATCH, x.shape[1]))))[: len(x)]
 
     def uniform(self, rng: np.random.Generator, count: int) -> Array:
         """Uniform states. Parts of lower dimension than the rest, such as a point beside a box, have no share."""

@@ -1,0 +1,166 @@
+"""Branch and bound: split the cells that the kernel leaves open, in state or in noise, and only those."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from martlet.kernel.inequality import PROBABILITY, Bounds, Inequality
+from martlet.kernel.noise import MAX_DEPTH, Gaussian
+from martlet.kernel.partition import Partition
+from martlet.kernel.proof import Obligation
+from martlet.kernel.rounding import Array
+
+PAIRS_PER_STEP = 100_000  # of a cell and a noise piece
+FIRST_CELLS = 128
+PROBES = 32  # suspect states per step that get the finest noise
+START_CELLS = 4096
+
+
+class Cells(NamedTuple):
+    number: Array  # in the partition
+    lo: Array
+    hi: Array
+    depths: Array
+
+    def at(self, index: Array | slice) -> Cells:
+        return Cells(*(field[index] for field in self))
+
+    @property
+    def centres(self) -> Array:
+        return np.clip(0.5 * self.lo + 0.5 * self.hi, self.lo, self.hi)
+
+
+def _join(*groups: Cells) -> Cells:
+    return Cells(*map(np.concatenate, zip(*groups, strict=True)))
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A partition as it grows."""
+
+    boxes: int
+    cuts: tuple[tuple[Array, Array, Array], ...] = ()
+
+    @classmethod
+    def planted(cls, lo: Array, hi: Array, noise: int = 0) -> tuple[Tree, Cells]:
+        return cls(len(lo)), Cells(np.arange(len(lo)), lo, hi, np.zeros((len(lo), noise), np.int8))
+
+    def halve(self, cells: Cells, axis: Array) -> tuple[Tree, Cells]:
+        rows = np.arange(len(axis))
+        at = cells.centres[rows, axis]
+        halves = cells.at(np.repeat(rows, 2))._replace(number=self.boxes + np.arange(2 * len(rows)))
+        halves.hi[2 * rows, axis] = halves.lo[2 * rows + 1, axis] = at
+        return Tree(self.boxes + 2 * len(rows), (*self.cuts, (cells.number, axis, at))), halves
+
+    def partition(self) -> Partition:
+        none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+        return Partition(*map(np.concatenate, zip(none, *self.cuts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Refining:
+    tree: Tree
+    open: Cells
+    closed: tuple[tuple[Array, Array], ...] = ()  # numbers and depths
+    work: int = 0  # pairs bounded so far
+    counterexamples: Array | None = None  # states where the inequality fails however finely it is bounded
+
+
+class Refinement:
+    """`sensitivity` weighs the state's coordinates, and `room` is the margin that training aimed to leave."""
+
+    def __init__(self, inequality: Inequality, sensitivity: Array, room: float) -> None:
+        self.inequality, self._sensitivity, self._room = inequality, sensitivity, room
+        claim = inequality.claim
+        self._span = claim.states.high - claim.states.low
+        wide = sum(len(part) for part in claim.noise if isinstance(part, Gaussian))
+        self._finest = min(3 + 2 * claim.noise_size + 2 * wide, MAX_DEPTH - 2) if claim.noise_size else 0
+
+    def init(self) -> Refining:
+        tree, cells = Tree.planted(*self.inequality.claim.whole, self.inequality.claim.noise_size)
+        while len(cells.number) < FIRST_CELLS:
+            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self._sensitivity).argmax(axis=1))
+        return Refining(tree, cells)
+
+    def step(self, state: Refining) -> Refining:
+        pairs = np.cumsum(2 ** state.open.depths.sum(axis=1))
+        count = max(int(np.searchsorted(pairs, PAIRS_PER_STEP)), 1)
+        cells, waiting = state.open.at(slice(count)), state.open.at(slice(count, None))
+
+        exempt = self.inequality.exempt(cells.lo, cells.hi)
+        closed, cells = [cells.at(exempt)], cells.at(~exempt)
+        bounds = self.inequality.bounds(cells.lo, cells.hi, cells.depths)
+        holds = bounds.margin <= 0
+        closed.append(cells.at(holds))
+        cells, scores = cells.at(~holds), self._scores(cells, bounds)[~holds]
+
+        # A cell's centre has no width, so whatever it loses is lost to the noise's pieces, or is real.
+        centres, n = cells.centres, len(self._span)
+        central = np.where(self.inequality.exempt(centres, centres), -np.inf, 0.0)
+        asked = central == 0
+        central[asked] = self.inequality.bounds(centres[asked], centres[asked], cells.depths[asked]).margin
+        can_deepen = cells.depths.sum(axis=1) < self._finest
+        tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-20
+        found = self._confirmed(cells, central, scores[:, n:]) | ((central > 0) & ~can_deepen) | tiny
+        state = replace(state, work=state.work + 2 * int(pairs[min(count, len(pairs)) - 1]))
+        if found.any():
+            return replace(state, counterexamples=centres[found | (central > -0.2 * self._room)])
+
+        deepen = can_deepen & (central > -0.3 * self._room)
+        finer = cells.at(deepen)
+        if deepen.any():
+            finer.depths[np.arange(deepen.sum()), scores[deepen, n:].argmax(axis=1)] += 1
+        tree, halves = state.tree.halve(cells.at(~deepen), scores[~deepen, :n].argmax(axis=1))
+        closed_now = tuple((group.number, group.depths) for group in closed)
+        return replace(state, tree=tree, open=_join(waiting, finer, halves), closed=state.closed + closed_now)
+
+    def _scores(self, cells: Cells, bounds: Bounds) -> Array:
+        """How much each state and noise coordinate widens what the certificate is applied to."""
+        widths = cells.hi - cells.lo
+        scores = np.nan_to_num(bounds.influence, posinf=0) @ self._sensitivity
+        scores[:, : widths.shape[1]] += widths / 2 * self._sensitivity
+        # What the affine forms could not attribute, such as a jump, is blamed on the least divided coordinates.
+        slack = np.nan_to_num(bounds.slack, nan=np.inf).clip(0, self._span) @ self._sensitivity
+        relative = np.hstack([widths / self._span, 0.5**cells.depths])
+        for group in (relative[:, : widths.shape[1]], relative[:, widths.shape[1] :]):
+            group /= group.sum(axis=1, keepdims=True)
+        return scores + slack[:, None] * relative
+
+    def _confirmed(self, cells: Cells, central: Array, scores: Array) -> Array:
+        """Which of the worst centres still fail with the finest noise."""
+        worst = np.argsort(-central, kind="stable")[:PROBES]
+        worst = worst[central[worst] > 0]
+        found, probes, scores = np.zeros(len(central), bool), cells.at(worst), scores[worst]
+        for _ in range(self._finest if len(worst) else 0):
+            rows = np.flatnonzero(probes.depths.sum(axis=1) < self._finest)
+            axis = scores[rows].argmax(axis=1)
+            probes.depths[rows, axis] += 1
+            scores[rows, axis] /= 2
+        found[worst] = ~(self.inequality.bounds(probes.centres, probes.centres, probes.depths).margin <= 0)
+        return found
+
+    def obligation(self, state: Refining) -> Obligation:
+        numbers, depths = map(np.concatenate, zip(*state.closed, strict=True))
+        return Obligation(self.inequality.row, state.tree.partition(), depths[np.argsort(numbers)])
+
+    def starts(self) -> tuple[Partition, float, Array]:
+        """Split the initial states until the bound over them is near the largest value at a point."""
+        inequality, claim = self.inequality, self.inequality.claim
+        tree, cells = Tree.planted(*claim.initial.cover(*claim.whole))
+        settled, attained, worst = 0.0, 0.0, cells.centres[0]
+        while len(cells.number):
+            values = inequality.values(cells.lo, cells.hi)
+            attained = max(attained, inequality.values(cells.centres, cells.centres).max())
+            loose = values > attained * (1.2 if inequality.row.kind == PROBABILITY else 1.05)
+            needed = values > claim.allowed_failure if inequality.row.kind == PROBABILITY else np.isinf(values)
+            loose |= needed & (attained < 0.99 * claim.allowed_failure)
+            loose &= (cells.hi > cells.lo).any(axis=1) & (len(tree.cuts) < 200)
+            loose &= tree.boxes < START_CELLS * (64 if needed.any() else 1)
+            if (final := np.where(loose, 0.0, values)).max() > settled:
+                settled, worst = final.max(), cells.centres[final.argmax()]
+            cells = cells.at(loose)
+            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self._sensitivity).argmax(axis=1))
+        return tree.partition(), float(settled), worst

@@ -1,0 +1,67 @@
+"""Small networks as graphs, with their scaling inside."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from martlet.kernel.graph import Graph
+from martlet.kernel.regions import Box
+from martlet.kernel.rounding import Array
+from martlet.model.builder import Builder
+from martlet.model.evaluator import Weights, apply
+
+WIDTH = int(os.environ.get("WIDTH", 32))
+
+
+def _single(values: Array) -> Array:
+    return np.asarray(values, np.float32)
+
+
+class Mlp:
+    """Two hidden layers on (x - centre) / far, and with `limits` an output squashed into that box.
+
+    The first layer's units start at, and learn at, scales from `far` down to `near`: a target may be tiny
+    beside the states, and both need resolving.
+    """
+
+    def __init__(self, centre: Array, far: Array, near: Array, limits: Box | None = None, activation: str = "tanh") -> None:
+        zoom = np.clip(far / np.maximum(near, 1e-30), 1, 1e4)
+        self._gain = _single(zoom ** (np.linspace(-0.5, 1, WIDTH).clip(0)[:, None]))
+        self._sizes = len(centre), WIDTH, WIDTH, 1 if limits is None else len(limits.low)
+        b = Builder(len(centre))
+        y = b.apply("mul", b.apply("sub", b.inputs[0], _single(centre)), _single(1 / far))
+        for layer, (matrix, bias) in enumerate(self.fresh(np.random.default_rng(0))):
+            y = b.linear(matrix, b.apply(activation, y) if layer else y, bias)
+        if limits is not None:
+            y = b.apply("mul", b.apply("tanh", y), _single((limits.high - limits.low) / 2))
+            y = b.apply("add", y, _single((limits.high + limits.low) / 2))
+        self.shape, self._far = b.graph(y), far
+
+    def fresh(self, rng: np.random.Generator, output: float = 0.1) -> Weights:
+        """Random parameters, with the last layer scaled by `output`."""
+        layers = zip(self._sizes, self._sizes[1:], (1.5, 1.0, output), (0.7, 0.1, 0.0), strict=False)
+        return [
+            (_single(rng.normal(0, size / fan**0.5, (out, fan))), _single(rng.normal(0, shift, out)))
+            for fan, out, size, shift in layers
+        ]
+
+    def weights(self, parameters: Weights) -> Weights:
+        (matrix, bias), *rest = parameters
+        return [(matrix * self._gain, bias), *rest]
+
+    def __call__(self, parameters: Weights, x: jax.Array) -> jax.Array:
+        return apply(self.shape, x, weights=self.weights(parameters))
+
+    def graph(self, parameters: Weights) -> Graph:
+        layers = (tuple(array.astype(np.float64) for array in layer) for layer in self.weights(parameters))
+        nodes = tuple(replace(n, data=next(layers)) if n.op == "linear" else n for n in self.shape.nodes)
+        return replace(self.shape, nodes=nodes)
+
+    def sensitivity(self, parameters: Weights) -> Array:
+        """How fast the hidden units move with each input."""
+        (first, _), (second, _), _ = self.weights(parameters)
+        return np.linalg.norm(second, axis=0) @ np.abs(first) / self._far

@@ -1,0 +1,1 @@
+"""Batched rollouts, and what they allow us to say."""
