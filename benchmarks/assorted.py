@@ -17,7 +17,9 @@ def uniform(*halves):
 
 
 def reach(system, initial, target, unsafe=None, probability=0.9999):
-    return ml.Problem(system, ml.ReachAvoid(initial=initial, target=target, unsafe=unsafe, probability=probability))
+    return ml.Problem(
+        system, ml.ReachAvoid(initial=initial, target=target, unsafe=unsafe, probability=probability)
+    )
 
 
 def rk4(rate, x, dt):
@@ -53,7 +55,9 @@ def dubins():
 
     system = ml.System(step, ml.Box([-1, -3, -2], [7, 3, 2]), box(1), uniform(0.01, 0.01, 0.02))
     post = ml.Sublevel(lambda x: 1.0 * jnp.sum((x[:2] - jnp.array([3.0, 0.3])) ** 2) - 0.5)
-    return reach(system, ml.Box([0, -0.3, -0.1], [0.3, 0.1, 0.1]), ml.Box([5.5, -0.6, -inf], [6.5, 0.6, inf]), post)
+    return reach(
+        system, ml.Box([0, -0.3, -0.1], [0.3, 0.1, 0.1]), ml.Box([5.5, -0.6, -inf], [6.5, 0.6, inf]), post
+    )
 
 
 def van_der_pol():
@@ -74,14 +78,18 @@ def mountain_car():
 
 
 def wall():
-    system = ml.System(lambda x, u, w: x + 0.1 * u + w, box(1, 1), box(1, 1), ml.Gaussian([0, 0], [0.03, 0.03]), True)
+    system = ml.System(
+        lambda x, u, w: x + 0.1 * u + w, box(1, 1), box(1, 1), ml.Gaussian([0, 0], [0.03, 0.03]), True
+    )
     unsafe = ml.Box([-0.1, -0.5], [0.1, 0.5])
     return reach(system, ml.Box([-0.9, 0.1], [-0.8, 0.2]), ml.Box([0.7, -0.2], [1, 0.2]), unsafe, 0.999)
 
 
 def trap():
     """The straight way leads into a U."""
-    system = ml.System(lambda x, u, w: x + 0.3 * u + w, ml.Box([0, 0], [10, 10]), box(1, 1), uniform(0.05, 0.05))
+    system = ml.System(
+        lambda x, u, w: x + 0.3 * u + w, ml.Box([0, 0], [10, 10]), box(1, 1), uniform(0.05, 0.05)
+    )
     unsafe = ml.Box([6, 3], [7, 7]) | ml.Box([3, 2], [7, 3]) | ml.Box([3, 7], [7, 8])
     return reach(system, ml.Box([4, 4.5], [5, 5.5]), ml.Ball([8.7, 5], 0.6), unsafe)
 
@@ -90,11 +98,15 @@ def cart_pole():
     def step(x, u, w):
         _, v, angle, rate = x
         push = (u[0] + w[0] + 0.05 * rate**2 * jnp.sin(angle)) / 1.1
-        spin = (9.8 * jnp.sin(angle) - jnp.cos(angle) * push) / (0.5 * (4 / 3 - 0.1 * jnp.cos(angle) ** 2 / 1.1))
+        spin = (9.8 * jnp.sin(angle) - jnp.cos(angle) * push) / (
+            0.5 * (4 / 3 - 0.1 * jnp.cos(angle) ** 2 / 1.1)
+        )
         return x + 0.05 * jnp.array([v, push - 0.05 * spin * jnp.cos(angle) / 1.1, rate, spin])
 
     system = ml.System(step, box(2.4, 3, 0.4, 3), box(10), uniform(0.2))
-    return reach(system, ml.Box([0.6, -0.1, -0.05, -0.1], [0.8, 0.1, 0.05, 0.1]), box(0.3, 0.5, 0.1, 0.5), None, 0.999)
+    return reach(
+        system, ml.Box([0.6, -0.1, -0.05, -0.1], [0.8, 0.1, 0.05, 0.1]), box(0.3, 0.5, 0.1, 0.5), None, 0.999
+    )
 
 
 def oven():
@@ -102,7 +114,9 @@ def oven():
 
     def step(x, u, w):
         element, air = x
-        return x + jnp.array([u[0] / 400 - 0.08 * (element - air), 0.03 * (element - air) - 0.01 * (air - 293) + w[0]])
+        return x + jnp.array(
+            [u[0] / 400 - 0.08 * (element - air), 0.03 * (element - air) - 0.01 * (air - 293) + w[0]]
+        )
 
     system = ml.System(step, ml.Box([280, 280], [700, 520]), ml.Box([0], [4000]), ml.Gaussian([0], [0.3]))
     unsafe = ml.Box([650, -inf], [inf, inf])
@@ -138,7 +152,9 @@ def relay():
         force = jnp.where(jnp.abs(u[0]) > 0.3, jnp.sign(u[0]), 0.0)
         return jnp.array([x[0] + 0.1 * x[1], 0.95 * x[1] + 0.1 * force + w[0]])
 
-    return reach(ml.System(step, box(3, 2), box(1), uniform(0.01)), ml.Box([1.5, -0.2], [2, 0.2]), box(0.3, 0.5))
+    return reach(
+        ml.System(step, box(3, 2), box(1), uniform(0.01)), ml.Box([1.5, -0.2], [2, 0.2]), box(0.3, 0.5)
+    )
 
 
 def lane():
@@ -157,7 +173,10 @@ def gambler():
 def servo():
     """Millimetres, for certain."""
     system = ml.System(
-        lambda x, u, w: jnp.array([x[0] + 0.01 * x[1], x[1] + 0.01 * (u[0] + w[0])]), box(0.01, 0.1), box(1), uniform(0.05)
+        lambda x, u, w: jnp.array([x[0] + 0.01 * x[1], x[1] + 0.01 * (u[0] + w[0])]),
+        box(0.01, 0.1),
+        box(1),
+        uniform(0.05),
     )
     return reach(system, box(0.005, 0.02), box(0.0005, 0.01), None, 1)
 
@@ -185,7 +204,11 @@ def maglev():
 
 def triple_integrator():
     def step(x, u, w):
-        return jnp.array([x[0] + 0.045 * x[1], x[1] + 0.045 * x[2], 0.9 * x[2]]) + jnp.array([0.35, 0.45, 0.5]) * u + w
+        return (
+            jnp.array([x[0] + 0.045 * x[1], x[1] + 0.045 * x[2], 0.9 * x[2]])
+            + jnp.array([0.35, 0.45, 0.5]) * u
+            + w
+        )
 
     system = ml.System(step, box(1, 1, 1), box(1), ml.Triangular([-0.01, -0.01, -0.005], [0.01, 0.01, 0.005]))
     initial = ml.Box([0.2, 0.2, -0.1], [0.25, 0.25, 0.1]) | ml.Box([-0.25, -0.25, -0.1], [-0.2, -0.2, 0.1])
@@ -196,14 +219,18 @@ def triple_integrator():
 def planar_robot():
     def step(x, u, w):
         v = x[2] + 0.4 * u[0]
-        return jnp.array([x[0] + 0.2 * v * jnp.cos(pi * u[1]) + w[0], x[1] + 0.2 * v * jnp.sin(pi * u[1]) + w[1], v])
+        return jnp.array(
+            [x[0] + 0.2 * v * jnp.cos(pi * u[1]) + w[0], x[1] + 0.2 * v * jnp.sin(pi * u[1]) + w[1], v]
+        )
 
     def area(x0, x1, y0, y1):
         return ml.Box([x0, y0, -inf], [x1, y1, inf])
 
     system = ml.System(step, box(1, 1, 1), box(1, 1), ml.Triangular([-0.01] * 2, [0.01] * 2), True)
     unsafe = area(-1, -0.8, -1, 0) | area(-0.1, 1, 0.8, 1) | area(0.8, 1, 0, 0.8) | area(-0.4, 0, -0.4, 0.1)
-    return reach(system, ml.Box([0.4, -0.8, -0.1], [0.6, -0.6, 0.1]), area(-1, -0.6, 0.6, 1), unsafe, 0.999999)
+    return reach(
+        system, ml.Box([0.4, -0.8, -0.1], [0.6, -0.6, 0.1]), area(-1, -0.6, 0.6, 1), unsafe, 0.999999
+    )
 
 
 def drone():
@@ -215,7 +242,9 @@ def drone():
     def area(x0, x1, y0, y1):
         return ml.Box([x0, -inf, y0, -inf], [x1, inf, y1, inf])
 
-    system = ml.System(step, box(0.5, 0.5, 0.5, 0.5), box(0.5, 0.5), ml.Triangular([-0.01] * 2, [0.01] * 2), True)
+    system = ml.System(
+        step, box(0.5, 0.5, 0.5, 0.5), box(0.5, 0.5), ml.Triangular([-0.01] * 2, [0.01] * 2), True
+    )
     unsafe = area(0.2, 0.5, -0.5, -0.3) | area(0, 0.2, -0.5, -0.1) | area(-0.5, 0, 0.4, 0.5)
     initial = ml.Box([-0.45, -0.1, -0.45, 0.25], [-0.35, 0.1, -0.35, 0.35])
     return reach(system, initial, area(0.3, 0.5, 0.3, 0.5), unsafe, 0.999999)

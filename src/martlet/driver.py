@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from numbers import Real
+from typing import Any, Protocol, TypeVar
+
+from martlet.errors import require
 
 State = TypeVar("State")
 
 CHECKPOINT_SECONDS = 10.0
+_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 @dataclass(frozen=True)
 class Status:
-    """Where a run stands. `best_bound` is the lowest failure probability proved so far."""
+    """Where a run stands. `best_bound` is the lowest failure probability that the kernel has accepted."""
 
     phase: str
     detail: str = ""
     cells_open: int | None = None
     best_bound: float | None = None
+
+
+Progress = Callable[[Status], None]
 
 
 class Task(Protocol[State]):
@@ -36,35 +45,57 @@ class Task(Protocol[State]):
 
 
 class Driver:
-    """Owns one run's deadline, progress and checkpoints. `stopped` says why a task was cut short."""
+    """Owns one run's deadline, progress and checkpoints. `stopped` says why a task was cut short.
 
-    def __init__(self, timeout: float, progress: Callable[[Status], None] | None = None) -> None:
+    Inside `with driver:`, Ctrl-C or SIGTERM stops the task after its current step, so that the run can save
+    what it has. A second one interrupts at once.
+    """
+
+    def __init__(self, timeout: float, progress: Progress | None = None) -> None:
+        require(
+            isinstance(timeout, Real) and timeout > 0,
+            f"`timeout` must be a positive number of seconds, but got {timeout!r}.",
+        )
         self._start, self._timeout = time.monotonic(), timeout
-        self.report = progress or (lambda status: None)
+        self._handlers: dict[int, Any] = {}
+        self.report: Progress = progress or (lambda status: None)
         self.stopped: str | None = None
+        self.interrupted = False
+
+    def __enter__(self) -> Driver:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, self._interrupt) for number in _SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _interrupt(self, *_: object) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted, self.stopped = True, "The run was interrupted"
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._start
 
-    def allow(self, seconds: float) -> None:
-        """Leave at least this long for a closing task, even after a stop."""
-        self._timeout = self.seconds + seconds if self.stopped else max(self._timeout, self.seconds + seconds)
-        self.stopped = None
-
     def run(self, task: Task[State], checkpoint: Callable[[State], None] | None = None) -> State:
-        """Step until the task is done, the time is up or Ctrl-C is pressed. Returns the last whole state."""
+        """Step until the task is done or the run is stopped."""
         state, saved = task.init(), self.seconds
-        try:
-            while not (self.stopped or task.done(state)):
-                self.report(task.status(state))
-                if self.seconds >= self._timeout:
-                    self.stopped = f"The time limit of {self._timeout:g} s ran out"
-                    break
-                state = task.step(state)
-                if checkpoint and self.seconds - saved >= CHECKPOINT_SECONDS:
-                    checkpoint(state)
-                    saved = self.seconds
-        except KeyboardInterrupt:
-            self.stopped = "The run was interrupted"
+        while not task.done(state):
+            if self.seconds >= self._timeout and not self.stopped:
+                self.stopped = f"The time limit of {self._timeout:g} s ran out"
+            if self.stopped:
+                break
+            self.report(task.status(state))
+            state = task.step(state)
+            if checkpoint and self.seconds - saved >= CHECKPOINT_SECONDS:
+                checkpoint(state)
+                saved = self.seconds
         return state
+
+
+def complete(task: Task[State]) -> State:
+    """Run a short task to its end, whatever the clock says."""
+    return Driver(float("inf")).run(task)

@@ -73,7 +73,7 @@ class Refinement:
     """`sensitivity` weighs the state's coordinates, and `room` is the margin that training aimed to leave."""
 
     def __init__(self, inequality: Inequality, sensitivity: Array, room: float) -> None:
-        self.inequality, self._sensitivity, self._room = inequality, sensitivity, room
+        self.inequality, self.sensitivity, self._room = inequality, sensitivity, room
         claim = inequality.claim
         self._span = claim.states.high - claim.states.low
         wide = sum(len(part) for part in claim.noise if isinstance(part, Gaussian))
@@ -82,7 +82,7 @@ class Refinement:
     def init(self) -> Refining:
         tree, cells = Tree.planted(*self.inequality.claim.whole, self.inequality.claim.noise_size)
         while len(cells.number) < FIRST_CELLS:
-            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self._sensitivity).argmax(axis=1))
+            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self.sensitivity).argmax(axis=1))
         return Refining(tree, cells)
 
     def step(self, state: Refining) -> Refining:
@@ -99,17 +99,31 @@ class Refinement:
 
         # A cell's centre has no width, so whatever it loses is lost to the noise's pieces, or is real.
         centres, n = cells.centres, len(self._span)
-        central = np.where(self.inequality.exempt(centres, centres), -np.inf, 0.0)
-        asked = central == 0
+        noisiness = scores[:, n:].max(axis=1, initial=0) / (scores[:, :n].max(axis=1) + 1e-300)
+        asked = (noisiness > 0.5) | (np.arange(len(centres)) % (len(centres) // 512 + 1) == 0)
+        central = np.full(len(centres), -np.inf)
         central[asked] = self.inequality.bounds(centres[asked], centres[asked], cells.depths[asked]).margin
+        suspect = central > -0.3 * self._room
+        suspect[suspect] = ~self.inequality.exempt(centres[suspect], centres[suspect])
         can_deepen = cells.depths.sum(axis=1) < self._finest
-        tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-20
-        found = self._confirmed(cells, central, scores[:, n:]) | ((central > 0) & ~can_deepen) | tiny
-        state = replace(state, work=state.work + 2 * int(pairs[min(count, len(pairs)) - 1]))
+        tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-18
+        found = self._confirmed(cells, np.where(suspect, central, -np.inf), scores[:, n:]) | tiny
+        found |= suspect & (central > 0) & ~can_deepen
+        state = replace(state, work=state.work + int(pairs[min(count, len(pairs)) - 1]))
         if found.any():
-            return replace(state, counterexamples=centres[found | (central > -0.2 * self._room)])
+            if __import__("os").environ.get("DEBUG"):
+                print(
+                    "    why",
+                    found.sum(),
+                    tiny.sum(),
+                    central[found][:3],
+                    cells.depths[found][0],
+                    bounds.margin[~holds][found][:3],
+                )
+            return replace(state, counterexamples=np.concatenate([centres[found], centres[suspect & ~found]]))
 
-        deepen = can_deepen & (central > -0.3 * self._room)
+        # A piece that touches an edge fails the states on one side of it, however small their cell becomes.
+        deepen = can_deepen & (suspect | (noisiness > 8))
         finer = cells.at(deepen)
         if deepen.any():
             finer.depths[np.arange(deepen.sum()), scores[deepen, n:].argmax(axis=1)] += 1
@@ -120,10 +134,10 @@ class Refinement:
     def _scores(self, cells: Cells, bounds: Bounds) -> Array:
         """How much each state and noise coordinate widens what the certificate is applied to."""
         widths = cells.hi - cells.lo
-        scores = np.nan_to_num(bounds.influence, posinf=0) @ self._sensitivity
-        scores[:, : widths.shape[1]] += widths / 2 * self._sensitivity
+        scores = np.nan_to_num(bounds.influence, posinf=0) @ self.sensitivity
+        scores[:, : widths.shape[1]] += widths / 2 * self.sensitivity
         # What the affine forms could not attribute, such as a jump, is blamed on the least divided coordinates.
-        slack = np.nan_to_num(bounds.slack, nan=np.inf).clip(0, self._span) @ self._sensitivity
+        slack = np.nan_to_num(bounds.slack, nan=np.inf).clip(0, self._span) @ self.sensitivity
         relative = np.hstack([widths / self._span, 0.5**cells.depths])
         for group in (relative[:, : widths.shape[1]], relative[:, widths.shape[1] :]):
             group /= group.sum(axis=1, keepdims=True)
@@ -146,21 +160,25 @@ class Refinement:
         numbers, depths = map(np.concatenate, zip(*state.closed, strict=True))
         return Obligation(self.inequality.row, state.tree.partition(), depths[np.argsort(numbers)])
 
-    def starts(self) -> tuple[Partition, float, Array]:
-        """Split the initial states until the bound over them is near the largest value at a point."""
-        inequality, claim = self.inequality, self.inequality.claim
-        tree, cells = Tree.planted(*claim.initial.cover(*claim.whole))
-        settled, attained, worst = 0.0, 0.0, cells.centres[0]
-        while len(cells.number):
-            values = inequality.values(cells.lo, cells.hi)
-            attained = max(attained, inequality.values(cells.centres, cells.centres).max())
-            loose = values > attained * (1.2 if inequality.row.kind == PROBABILITY else 1.05)
-            needed = values > claim.allowed_failure if inequality.row.kind == PROBABILITY else np.isinf(values)
-            loose |= needed & (attained < 0.99 * claim.allowed_failure)
-            loose &= (cells.hi > cells.lo).any(axis=1) & (len(tree.cuts) < 200)
-            loose &= tree.boxes < START_CELLS * (64 if needed.any() else 1)
-            if (final := np.where(loose, 0.0, values)).max() > settled:
-                settled, worst = final.max(), cells.centres[final.argmax()]
-            cells = cells.at(loose)
-            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self._sensitivity).argmax(axis=1))
-        return tree.partition(), float(settled), worst
+
+def split_starts(inequality: Inequality, sensitivity: Array) -> tuple[Partition, float, Array]:
+    """Split the initial states until the bound over them is near the largest value at a point.
+
+    Gives the partition, that bound, and a state near which it is attained.
+    """
+    claim = inequality.claim
+    tree, cells = Tree.planted(*claim.initial.cover(*claim.whole))
+    settled, attained, worst = 0.0, 0.0, cells.centres[0]
+    while len(cells.number):
+        values = inequality.values(cells.lo, cells.hi)
+        attained = max(attained, inequality.values(cells.centres, cells.centres).max())
+        loose = values > attained * (1.2 if inequality.row.kind == PROBABILITY else 1.05)
+        needed = values > claim.allowed_failure if inequality.row.kind == PROBABILITY else np.isinf(values)
+        loose |= needed & (attained < 0.99 * claim.allowed_failure)
+        loose &= (cells.hi > cells.lo).any(axis=1) & (len(tree.cuts) < 200)
+        loose &= tree.boxes < START_CELLS * (64 if needed.any() else 1)
+        if (final := np.where(loose, 0.0, values)).max() > settled:
+            settled, worst = final.max(), cells.centres[final.argmax()]
+        cells = cells.at(loose)
+        tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * sensitivity).argmax(axis=1))
+    return tree.partition(), float(settled), worst

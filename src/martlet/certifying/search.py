@@ -1,134 +1,126 @@
-"""The learner-verifier loop: learn a policy, train certificates with it, and let the kernel find their faults."""
+"""The whole search: learn a policy, try the kinds of certificate on it, and start again if none works."""
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
-from martlet.certifying.neural import CertificateLearner, Training
-from martlet.certifying.refinement import Refinement, Refining
+from martlet.certifying.attempt import Attempt
+from martlet.certifying.neural import Certifying, NeuralProver
+from martlet.certifying.table import TableProver, Tabling
 from martlet.driver import Status
 from martlet.kernel.claim import Claim
-from martlet.kernel.inequality import Inequality
-from martlet.kernel.proof import Finding, Obligation, Proof, verify
+from martlet.kernel.proof import Finding, Proof, verify
 from martlet.kernel.rounding import Array
 from martlet.learning.scene import Scene
-from martlet.learning.through_dynamics import Learning, ThroughDynamics, Trial
-from martlet.model.evaluator import Weights
+from martlet.learning.through_dynamics import Learning, ThroughDynamics
+from martlet.learning.trials import Trial
 from martlet.model.policy import Policy
 
-DEBUG = os.environ.get("DEBUG")
-FIRST_BUDGET = 1_000_000  # pairs of a cell and a noise piece, for one obligation
+CERTIFICATES = ("auto", "neural", "table")
+HEAD_START = 8  # rounds of training that a neural certificate has before a table gets its turn
+ROUND = 15_000  # pairs of a cell and a noise piece that take about as long as a round
+TABLE_BUDGETS = (400_000, 1_500_000, 4_000_000)  # pairs, by attempt
 
 
 @dataclass(frozen=True)
 class Searching:
     learning: Learning
-    best: Trial  # the policy to hand over if no proof is found
-    training: Training | None = None
-    refining: Refining | None = None
-    obligations: tuple[Obligation, ...] = ()  # closed so far, for the current networks
-    budget: int = FIRST_BUDGET
-    stuck: tuple[str, Array] | None = None  # the row and the state at which the kernel last gave up
+    best: Trial  # the policy to hand over if nothing is proved
+    neural: Certifying | None = None
+    table: Tabling | None = None
+    tabled: int = 0  # how many policies have had a table
+    stuck: tuple[str, Array] | None = None
     proof: Proof | None = None  # with the best bound so far
-    finding: Finding = Finding()
+    finding: Finding = field(default_factory=Finding)
 
 
 class Search:
-    def __init__(self, scene: Scene, claim: Claim) -> None:
-        self._scene, self._claim = scene, claim
-        self.learner = ThroughDynamics(scene)
-        self._certifier = CertificateLearner(scene, self.learner.network, self.learner.rollouts)
+    def __init__(self, scene: Scene, claim: Claim, certificate: str = "auto") -> None:
+        self.scene, self.claim, self._certificate = scene, claim, certificate
+        self._learner, self._table = ThroughDynamics(scene), TableProver(scene, claim)
+        self._of_width = cache(lambda width: NeuralProver(self._learner, claim, width))
+
+    def _neural(self, state: Searching) -> NeuralProver:
+        """After the first two attempts, certificates are wider: they fit more, and cost more to check."""
+        return self._of_width(32 if state.learning.attempt < 2 else 64)
 
     def init(self) -> Searching:
-        learning = self.learner.init()
+        learning = self._learner.init()
         return Searching(learning, learning.best)
 
     def done(self, state: Searching) -> bool:
         return state.finding.verdict == "proved"
 
+    def policy(self, state: Searching) -> Policy:
+        """The policy with the best bound, or else with the most successes."""
+        return (
+            self._learner.policy(state.best.parameters) if state.proof is None else Policy(state.proof.policy)
+        )
+
+    @staticmethod
+    def _turn(state: Searching) -> Attempt | None:
+        neural, table = state.neural, state.table
+        if neural is None or table is None:
+            return neural or table
+        return neural if neural.training.rounds + neural.work / ROUND <= HEAD_START else table
+
     def status(self, state: Searching) -> Status:
-        if state.training is None:
-            status = self.learner.status(state.learning)
-        elif state.refining is None:
-            status = Status("training the certificate", f"round {state.training.rounds + 1}")
-        else:
-            status = Status("proving", f"{state.refining.tree.boxes // 2 + 1:,} cells", len(state.refining.open.number))
+        match self._turn(state):
+            case Certifying() as neural:
+                status = self._neural(state).status(neural)
+            case Tabling() as table:
+                status = self._table.status(table)
+            case _:
+                status = self._learner.status(state.learning)
         return replace(status, best_bound=state.finding.failure_bound)
 
-    def policy(self, state: Searching) -> Policy:
-        """The policy with the best proved bound, or else with the most successes."""
-        return self._policy(state.best.parameters) if state.proof is None else Policy(state.proof.policy)
-
-    def _policy(self, parameters: Weights) -> Policy:
-        system = self._scene.system
-        return Policy(self.learner.network.graph(parameters)).fitted(system.observation_size, system.actions)
-
     def step(self, state: Searching) -> Searching:
-        if state.training is None:
-            return self._learn(state)
-        if state.refining is None:
-            return self._train(state, state.training)
-        return self._refine(state, state.training, state.refining)
-
-    def _restart(self, state: Searching) -> Searching:
-        return replace(state, learning=self.learner.init(state.learning.attempt + 1), training=None, refining=None)
+        match self._turn(state):
+            case Certifying() as neural:
+                neural = self._neural(state).step(neural)
+                return self._weigh(replace(state, neural=None if neural.finished else neural), neural)
+            case Tabling() as table:
+                table = self._table.step(table)
+                return self._weigh(replace(state, table=None if table.finished else table), table)
+        if self._learner.done(state.learning):
+            return replace(state, learning=self._learner.init(state.learning.attempt + 1))
+        return self._learn(state)
 
     def _learn(self, state: Searching) -> Searching:
-        learning = self.learner.step(state.learning)
-        trial = learning.best
-        state = replace(state, learning=learning, best=trial if trial.missed <= state.best.missed else state.best)
-        if not self.learner.done(learning):
+        learning = self._learner.step(state.learning)
+        trial, allowed = learning.best, self.claim.allowed_failure
+        leads = trial.faults <= state.best.faults
+        state = replace(state, learning=learning, best=trial if leads else state.best)
+        if not self._learner.done(learning):
             return state
-        if trial.missed > max(0.1, self._claim.allowed_failure):
-            return self._restart(state)
-        return replace(state, training=self._certifier.init(trial, self._claim.allowed_failure, learning.attempt))
+        # Training with a certificate can mend a policy that is nearly right. A table takes it as it is.
+        if self._certificate != "table" and trial.faults <= max(0.1, allowed):
+            state = replace(state, neural=self._neural(state).init(trial, learning.attempt))
+        if self._certificate != "neural" and (
+            trial.faults <= allowed or (leads and not self.scene.surely and trial.faults < 0.9)
+        ):
+            budget = TABLE_BUDGETS[min(state.tabled, len(TABLE_BUDGETS) - 1)]
+            table = self._table.init(
+                self._learner.policy(trial.parameters).graph, self._learner.paths(trial), trial.steps, budget
+            )
+            state = replace(state, table=table, tabled=state.tabled + 1)
+        return state
 
-    def _train(self, state: Searching, training: Training) -> Searching:
-        if self._certifier.exhausted(training):
-            return self._restart(state)
-        training = self._certifier.step(training)
-        state = replace(state, training=training, obligations=())
-        return replace(state, refining=self._refinement(state, training).init()) if training.fits else state
-
-    def _refinement(self, state: Searching, training: Training) -> Refinement:
-        row, sensitivity, room = self._certifier.candidate(training, len(state.obligations))
-        core = state.obligations[0].row if state.obligations else None
-        policy = self._policy(training.parameters.policy).graph
-        return Refinement(Inequality(self._claim, policy, row, core), sensitivity, room)
-
-    def _refine(self, state: Searching, training: Training, refining: Refining) -> Searching:
-        refinement, index = self._refinement(state, training), len(state.obligations)
-        refining = refinement.step(refining)
-        if refining.counterexamples is not None or refining.work > state.budget:
-            spent = refining.counterexamples is None
-            found = refining.open.centres if refining.counterexamples is None else refining.counterexamples
-            if DEBUG: print("  refine", index, refining.tree.boxes // 2, refining.work, "spent" if spent else "", len(found), found[:1])
-            if len(found):
-                return replace(
-                    state,
-                    training=self._certifier.confront(training, index, found),
-                    refining=None,
-                    budget=state.budget * (2 if spent else 1),
-                    stuck=(refinement.inequality.row.kind, found[0]),
-                )
-        if len(refining.open.number):
-            return replace(state, refining=refining)
-        if DEBUG: print("  closed", index, refining.tree.boxes // 2, refining.work)
-        state = replace(state, obligations=(*state.obligations, refinement.obligation(refining)), refining=None)
-        if index + 1 < len(self._certifier.kinds):
-            return replace(state, refining=self._refinement(state, training).init())
-        return self._conclude(state, training, refinement)
-
-    def _conclude(self, state: Searching, training: Training, refinement: Refinement) -> Searching:
-        starts, bound, worst = refinement.starts()
-        if DEBUG: print("  starts", bound)
-        best = state.finding.failure_bound
-        if bound < (np.inf if self._scene.surely else 1.0 if best is None else best):
-            proof = Proof(self._claim, refinement.inequality.policy, state.obligations, starts)
-            finding = verify(proof)
-            if finding.failure_bound is not None:
-                state = replace(state, proof=proof, finding=finding)
-        return replace(state, training=self._certifier.anchor(training, worst))
+    def _weigh(self, state: Searching, attempt: Attempt) -> Searching:
+        """Put a proof to the kernel if it would settle the claim, or would clearly better the best bound."""
+        state, best = replace(state, stuck=attempt.stuck or state.stuck), state.finding.failure_bound
+        enough = (
+            np.isfinite(attempt.bound) if self.scene.surely else attempt.bound <= self.claim.allowed_failure
+        )
+        better = not self.scene.surely and attempt.bound < 0.8 * (1.0 if best is None else best)
+        if attempt.proof is None or not (enough or better):
+            return state
+        finding = verify(attempt.proof)
+        if __import__("os").environ.get("DEBUG"):
+            print("  verify", finding)
+        return (
+            state if finding.failure_bound is None else replace(state, proof=attempt.proof, finding=finding)
+        )

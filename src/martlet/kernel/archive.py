@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from martlet.errors import InputError, require
-from martlet.kernel.certificates import Network
+from martlet.kernel.certificates import Network, Table
 from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph, Node
 from martlet.kernel.inequality import Row
@@ -29,7 +29,7 @@ VERSION = 1
 MAX_BYTES = 2**30  # unpacked
 INLINE = 64  # arrays up to this size are written out in the JSON
 
-_RECORDS = (Proof, Obligation, Row, Network, Partition, Claim, Graph, Node)
+_RECORDS = (Proof, Obligation, Row, Network, Table, Partition, Claim, Graph, Node)
 _SETS = (Box, Ball, Level, Union, Intersection, Complement, Uniform, Triangular, Gaussian)
 TYPES: dict[str, type] = {kind.__name__: kind for kind in _RECORDS + _SETS}
 DTYPES = {"float64": "<f8", "int64": "<i8", "int8": "i1"}
@@ -70,25 +70,25 @@ def _decode(data: Any, archive: zipfile.ZipFile) -> Any:
 
 def dumps(proof: Proof) -> bytes:
     """The same proof always gives the same bytes."""
-    members: dict[str, bytes] = {}
+    names: dict[bytes, str] = {}
 
     def store(array: Array) -> Any:
         if array.size <= INLINE and np.isfinite(array).all():
             return array.ravel().tolist()
-        name = f"arrays/{len(members)}"
-        members[name] = array.astype(DTYPES[array.dtype.name]).tobytes()
-        return name
+        return names.setdefault(array.astype(DTYPES[array.dtype.name]).tobytes(), f"arrays/{len(names)}")
 
     text = json.dumps({"format": "martlet proof", "version": VERSION, "proof": _encode(proof, store)})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in {"proof.json": text.encode(), **members}.items():
+        for content, name in {text.encode(): "proof.json", **names}.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 
 
-MALFORMED = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError)
-MALFORMED_TOO = (OverflowError, RuntimeError)  # RuntimeError: encrypted, oddly compressed or nested too deep
+MALFORMED = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # RuntimeError: encrypted, or nested too deep
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
+)
 
 
 def read(path: Path) -> Proof:
@@ -106,6 +106,6 @@ def read(path: Path) -> Proof:
         require(isinstance(proof, Proof), "it holds no proof")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a proof.martlet.") from None
-    except (*MALFORMED, *MALFORMED_TOO) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} is not a valid proof file ({error}). Get a whole copy.") from None
     return proof

@@ -63,6 +63,15 @@ class Bounds(NamedTuple):
     slack: Array  # (cell, coordinate): the successor's r, likewise
 
 
+class Successors(NamedTuple):
+    """Per cell and noise piece."""
+
+    lo: Array
+    hi: Array
+    may_fail: Array
+    in_goal: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Inequality:
     claim: Claim
@@ -116,14 +125,29 @@ class Inequality:
 
         return _in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
 
+    def pieces(self, depths: Array) -> Pieces:
+        """Only the probability row may leave Gaussian tails out, since it can charge for them."""
+        whole = self.row.kind != PROBABILITY
+        return split(self.claim.noise, depths, self.row.reach, whole, len(self.claim.states.low))
+
+    def successors(self, lo: Array, hi: Array, noise: Pieces) -> Successors:
+        """The enclosures that `bounds` works from, for a search to build a certificate on."""
+        (cells, n), count = lo.shape, noise.w.c.shape[1]
+
+        def chunk(at: Array) -> tuple[Array, ...]:
+            after = self.claim.successor(self.policy, self._cells(lo[at], hi[at], len(noise.mean)), noise.w)
+            return after.lo.T, after.hi.T, self.may_fail(after).T, self.in_goal(after).T
+
+        empty = *np.empty((2, cells, count, n)), *np.empty((2, cells, count), bool)
+        return Successors(*_in_chunks(chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty))
+
     def bounds(self, lo: Array, hi: Array, depths: Array) -> Bounds:
         """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
         (cells, n), k = lo.shape, self.claim.noise_size
         require(depths.shape == (cells, k) and depths.dtype == np.int8, "the cells do not match their noise")
         require((depths >= 0).all() and (depths.sum(axis=1) <= MAX_DEPTH).all(), "the noise is split wrongly")
         kinds, kind_of = np.unique(depths.astype(np.int64), axis=0, return_inverse=True)
-        whole = self.row.kind != PROBABILITY
-        pieces = [split(self.claim.noise, kind, self.row.reach, whole, n) for kind in kinds]
+        pieces = [self.pieces(kind) for kind in kinds]
 
         def chunk(at: Array) -> tuple[Array, ...]:
             x, noise = self._cells(lo[at], hi[at], k), pieces[kind_of[at[0]]]

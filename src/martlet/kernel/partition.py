@@ -29,6 +29,11 @@ class Partition:
 
     def cells(self, lo: Array, hi: Array) -> Boxes:
         """The boxes that were never cut, in the order of their numbers, from the roots [lo, hi]."""
+        lo, hi, cut_of = self.boxes(lo, hi)
+        return lo[cut_of < 0], hi[cut_of < 0]
+
+    def boxes(self, lo: Array, hi: Array) -> tuple[Array, Array, Array]:
+        """Every box, cut or not, and the number of the cut that divides it, or -1."""
         (roots, size), cuts = lo.shape, np.arange(len(self.parent))
         require(((self.parent >= 0) & (self.parent < roots + 2 * cuts)).all(), "a cut divides a later cell")
         require(((self.axis >= 0) & (self.axis < size)).all(), "a cut has no such axis")
@@ -45,4 +50,4 @@ class Partition:
                 lo[child], hi[child] = lo[level], hi[level]
             hi[left, axis] = lo[left + 1, axis] = at
             level = np.concatenate([left, left + 1])
-        return lo[cut_of < 0], hi[cut_of < 0]
+        return lo, hi, cut_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 import jax
@@ -14,7 +13,7 @@ from martlet.kernel.rounding import Array
 from martlet.model.builder import Builder
 from martlet.model.evaluator import Weights, apply
 
-WIDTH = int(os.environ.get("WIDTH", 32))
+WIDTH = 32
 
 
 def _single(values: Array) -> Array:
@@ -28,14 +27,16 @@ class Mlp:
     beside the states, and both need resolving.
     """
 
-    def __init__(self, centre: Array, far: Array, near: Array, limits: Box | None = None, activation: str = "tanh") -> None:
+    def __init__(
+        self, centre: Array, far: Array, near: Array, limits: Box | None = None, width: int = WIDTH
+    ) -> None:
         zoom = np.clip(far / np.maximum(near, 1e-30), 1, 1e4)
-        self._gain = _single(zoom ** (np.linspace(-0.5, 1, WIDTH).clip(0)[:, None]))
-        self._sizes = len(centre), WIDTH, WIDTH, 1 if limits is None else len(limits.low)
+        self._gain = _single(zoom ** (np.linspace(-0.5, 1, width).clip(0)[:, None]))
+        self._sizes = len(centre), width, width, 1 if limits is None else len(limits.low)
         b = Builder(len(centre))
         y = b.apply("mul", b.apply("sub", b.inputs[0], _single(centre)), _single(1 / far))
         for layer, (matrix, bias) in enumerate(self.fresh(np.random.default_rng(0))):
-            y = b.linear(matrix, b.apply(activation, y) if layer else y, bias)
+            y = b.linear(matrix, b.apply("tanh", y) if layer else y, bias)
         if limits is not None:
             y = b.apply("mul", b.apply("tanh", y), _single((limits.high - limits.low) / 2))
             y = b.apply("add", y, _single((limits.high + limits.low) / 2))

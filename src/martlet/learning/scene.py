@@ -12,9 +12,12 @@ import numpy as np
 from martlet.kernel.claim import Claim
 from martlet.kernel.regions import Box, Region
 from martlet.kernel.rounding import Array
+from martlet.model.evaluator import Weights
 from martlet.model.problem import Problem, Stability
 from martlet.model.regions import gap, leaf_gap, rebuild
 from martlet.model.sampling import NoiseSampler, RegionSampler
+from martlet.simulation.episodes import SUCCESS
+from martlet.simulation.rollouts import SLOTS, Rollouts
 
 SAMPLES = 4096
 
@@ -59,7 +62,9 @@ class Scene:
             return distances(self.target, self.goal_half, goals), *seen
 
         anywhere = rng.uniform(states.low, states.high, self.goals.shape)
-        inside, near, far = map(np.asarray, jax.jit(measure)(self.goals, anywhere, self.noise.draw(rng, SAMPLES)))
+        inside, near, far = map(
+            np.asarray, jax.jit(measure)(self.goals, anywhere, self.noise.draw(rng, SAMPLES))
+        )
         self._deepest = float(np.clip(-np.quantile(inside, 0.002), 1e-3, 1.0))
         self.seen_near, self.seen_far = near, far
         self.noisy_sensor = any(1 in node.args for node in claim.observe.nodes)
@@ -72,8 +77,12 @@ class Scene:
         if not isinstance(region, Box):
             return region
         states = self.system.states
-        low = np.where(region.low <= states.low, np.minimum(region.low, states.low - 4 * self.half), region.low)
-        high = np.where(region.high >= states.high, np.maximum(region.high, states.high + 4 * self.half), region.high)
+        low = np.where(
+            region.low <= states.low, np.minimum(region.low, states.low - 4 * self.half), region.low
+        )
+        high = np.where(
+            region.high >= states.high, np.maximum(region.high, states.high + 4 * self.half), region.high
+        )
         return Box(np.maximum(low, -1e30), np.minimum(high, 1e30))
 
     def depth(self, x: jax.Array) -> jax.Array:
@@ -94,7 +103,23 @@ class Scene:
         after = jnp.where(jnp.isfinite(after), after, jax.lax.stop_gradient(before))
         return jnp.clip(after, self.centre - 2 * self.half, self.centre + 2 * self.half)
 
-    def corners(self, rng: np.random.Generator, deviations: float, *shape: int) -> Array:
+    def corners(self, rng: np.random.Generator, *shape: int) -> Array:
         """Standardised noise at its extremes."""
         signs = 2.0 * rng.integers(2, size=(*shape, len(self.noise.scale))) - 1
-        return signs * np.where(self.noise.gaussian, deviations, 1.0)
+        return signs * np.where(self.noise.gaussian, 6.0 if self.surely else 2.0, 1.0)
+
+    def shake(
+        self, rollouts: Rollouts, weights: Weights, x: Array, steps: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Let these states settle, then hold the noise at extremes. Gives the ends, and which are in the target."""
+        fickleness, held = 10 ** rng.uniform(-2, 0, (SLOTS, 1)), self.corners(rng, SLOTS)
+
+        def extremes(rng: np.random.Generator, burst: int, slots: int) -> Array:
+            z = np.empty((burst, *held.shape))
+            for t in range(burst):
+                z[t] = held[:] = np.where(rng.random((slots, 1)) < fickleness, self.corners(rng, slots), held)
+            return self.noise.centre + self.noise.scale * z
+
+        x = rollouts.run(weights, x, steps, rng, linger=steps).ends
+        tally, ends, _ = rollouts.run(weights, x, steps, rng, linger=steps, noise=extremes)
+        return ends, tally.outcome == SUCCESS

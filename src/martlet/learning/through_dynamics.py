@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -19,8 +20,10 @@ from martlet.kernel.rounding import Array
 from martlet.learning import optimiser
 from martlet.learning.networks import Mlp
 from martlet.learning.scene import Scene
+from martlet.learning.teacher import Teacher, can_teach, effort_at
+from martlet.learning.trials import Trial, try_out
 from martlet.model.evaluator import Weights
-from martlet.simulation.episodes import FAILURE, SUCCESS
+from martlet.model.policy import Policy
 from martlet.simulation.rollouts import SLOTS, Rollouts, closed_loop
 
 BATCH = 64
@@ -36,20 +39,8 @@ class Knobs(NamedTuple):
     price: float = 5.0  # of a step at the edge of failure
     berth: float = 0.1  # the clearance below which that price sets in
     roaming: float = 0.0  # the share of rollouts that start anywhere
-    blur: float = 0.0  # 0 measures distance in the target's widths, 1 in the states'
-
-
-class Trial(NamedTuple):
-    """How a policy did on real episodes."""
-
-    parameters: Weights
-    failed: float = 1.0
-    unfinished: float = 0.0
-    steps: float = 1.0  # that the slow successes take
-
-    @property
-    def missed(self) -> float:
-        return self.failed + self.unfinished
+    blur: float = 0.0  # 0 takes the log of the distance; more gives far states more weight
+    effort: Array | None = None  # from a teacher: it replaces the distance, except near the target
 
 
 @dataclass(frozen=True)
@@ -59,10 +50,10 @@ class Learning:
     parameters: Weights
     optimiser: Any
     best: Trial
+    taught: bool
     rounds: int = 0
     lowest: float = np.inf  # loss, since the knobs last changed
-    stalls: int = 0
-    changes: int = 0
+    setbacks: int = 0  # how often the price of failure has been raised
     good_rounds: int = 0
     finished: bool = False
 
@@ -74,7 +65,7 @@ def policy_network(scene: Scene) -> Mlp:
         return (high + low) / 2, (high - low) / 2
 
     (centre, near), (_, far) = spread(scene.seen_near), spread(scene.seen_far)
-    return Mlp(centre, np.where(far > 1e-30, far, 1.0), near * 2, scene.system.actions, os.environ.get("PACT", "tanh"))
+    return Mlp(centre, np.where(far > 1e-30, far, 1.0), near * 2, scene.system.actions)
 
 
 class ThroughDynamics:
@@ -84,73 +75,112 @@ class ThroughDynamics:
         self._train = jax.jit(self._round)
 
     def init(self, attempt: int = 0) -> Learning:
-        rng = self.scene.rng("policy", attempt)
-        parameters = self.network.fresh(rng, 0.1 if attempt % 2 == 0 else 1.0)
-        knobs = Knobs()
-        if attempt:
+        """The first attempt suits most problems. Later ones draw their knobs, and every other has a teacher."""
+        rng, knobs = self.scene.rng("policy", attempt), Knobs()
+        taught = attempt % 2 == 1 and can_teach(self.scene)
+        parameters = self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
+        if attempt > taught:
             knobs = Knobs(
                 horizon=FIRST_HORIZON * 2 ** int(rng.integers(4)),
                 rate=10 ** rng.uniform(-2.5, -1.8),
-                price=10 ** rng.uniform(0, 1.5),
+                price=10 ** rng.uniform(0, 1.3),
                 berth=10 ** rng.uniform(-1.5, -0.6),
-                roaming=rng.choice([0.0, 0.5]),
+                roaming=0.0 if taught else rng.choice([0.0, 0.3]),
                 blur=rng.uniform(),
             )
-        return Learning(attempt, knobs, parameters, optimiser.start(parameters), Trial(parameters))
+        return Learning(attempt, knobs, parameters, optimiser.start(parameters), Trial(parameters), taught)
 
     def done(self, state: Learning) -> bool:
         return state.finished
 
     def status(self, state: Learning) -> Status:
-        return Status("learning the policy", f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed")
+        return Status(
+            "learning the policy", f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed"
+        )
 
     def step(self, state: Learning) -> Learning:
         rng, knobs = self.scene.rng("policy", state.attempt, state.rounds), state.knobs
+        if state.taught and not state.rounds:
+            return self._lesson(state, rng)
         data = self._starts(rng, knobs), self._noise(rng), rng.integers(NOISE_STEPS, size=UPDATES)
-        numbers = Knobs(np.int32(knobs.horizon), *np.array(knobs[1:], np.float32))
+        numbers = jax.tree.map(np.asarray, knobs._replace(rate=np.float32(knobs.rate)))
         out = self._train(state.parameters, state.optimiser, numbers, *data)
         parameters, adam, loss = jax.tree.map(np.asarray, out)
-        trial = self.trial(parameters, rng, max(4 * knobs.horizon, 200))
-        if DEBUG: print("  policy", state.attempt, state.rounds, np.round(knobs, 3).tolist(), round(float(loss), 3), np.round(trial[1:], 3))
+        trial = self.try_out(parameters, knobs.horizon, rng)
+        if DEBUG:
+            print(
+                "  policy",
+                state.attempt,
+                state.rounds,
+                np.round(knobs[:-1], 3).tolist(),
+                round(float(loss), 3),
+                np.round(trial[1:5], 3),
+            )
+        stalled = not loss < 0.97 * state.lowest
         state = replace(
             state,
             parameters=parameters,
             optimiser=adam,
-            best=trial if trial.missed <= state.best.missed else state.best,
+            best=trial if trial.faults <= state.best.faults else state.best,
             rounds=state.rounds + 1,
             lowest=min(state.lowest, float(loss)),
-            stalls=0 if loss < 0.97 * state.lowest else state.stalls + 1,
         )
-        return self._adapt(state, trial)
+        return self._adapt(state, trial, stalled)
 
-    def _adapt(self, state: Learning, trial: Trial) -> Learning:
+    def policy(self, parameters: Weights) -> Policy:
+        system = self.scene.system
+        return Policy(self.network.graph(parameters)).fitted(system.observation_size, system.actions)
+
+    def paths(self, trial: Trial) -> list[Array]:
+        """Some episodes of a policy."""
+        weights, rng = self.network.weights(trial.parameters), self.scene.rng("paths")
+        batch = self.rollouts.run(
+            weights, self.scene.starts[:SLOTS], int(3 * trial.steps) + 50, rng, keep=SLOTS
+        )
+        return list(batch.paths.values())
+
+    def try_out(self, parameters: Weights, horizon: int, rng: np.random.Generator) -> Trial:
+        return try_out(self.scene, self.network, self.rollouts, parameters, max(3 * horizon, 200), rng)
+
+    @cached_property
+    def _teacher(self) -> Teacher:
+        return Teacher(self.scene, self.network)
+
+    def _lesson(self, state: Learning, rng: np.random.Generator) -> Learning:
+        parameters, steps, effort = self._teacher.teach(state.parameters, state.knobs.berth, rng)
+        knobs = state.knobs._replace(
+            horizon=int(np.clip(1.5 * steps, FIRST_HORIZON, LAST_HORIZON)), rate=2e-3, effort=effort
+        )
+        best = self.try_out(parameters, knobs.horizon, rng)
+        if DEBUG:
+            print("  policy lesson", steps, best[1:5])
+        return replace(state, knobs=knobs, parameters=parameters, best=best, rounds=1, finished=not steps)
+
+    def _adapt(self, state: Learning, trial: Trial, stalled: bool) -> Learning:
         knobs = state.knobs
-        if trial.missed <= (1 - self.scene.problem.probability) / 4:
-            if state.good_rounds and (state.stalls or state.good_rounds >= 3):
+        # Where a teacher can take over, the first attempt gives up early.
+        longest = 192 if state.attempt == 0 and trial.missed > 0.9 and can_teach(self.scene) else LAST_HORIZON
+        short = knobs.horizon < min(1.2 * trial.steps + 10 * self.scene.holding, longest)
+        if trial.faults <= (1 - self.scene.problem.probability) / 4 and not short:
+            if state.good_rounds and (stalled or state.good_rounds >= 3):
                 return replace(state, finished=True)
-            return replace(state, good_rounds=state.good_rounds + 1, knobs=knobs._replace(rate=knobs.rate * 0.7))
-        if state.stalls < 1:
+            return replace(
+                state, good_rounds=state.good_rounds + 1, knobs=knobs._replace(rate=knobs.rate * 0.7)
+            )
+        if state.taught and trial.missed > state.best.missed + 0.3:  # the gradient is undoing the lesson
+            return replace(state, finished=True)
+        if not stalled and not (short and trial.missed < 0.1):
             return state
-        if state.changes >= 7:
+        if short or (
+            trial.unfinished >= trial.failed and trial.adrift < trial.missed and knobs.horizon < longest
+        ):
+            knobs = knobs._replace(horizon=min(2 * knobs.horizon, LAST_HORIZON))
+        elif state.setbacks >= 3 or trial.unfinished > 0.5:
             return replace(state, finished=True)
-        if trial.failed > trial.unfinished and knobs.horizon >= trial.steps and trial.missed < 1:
-            knobs = knobs._replace(price=knobs.price * 3, rate=knobs.rate * 0.8)
-        elif knobs.horizon < LAST_HORIZON:
-            knobs = knobs._replace(horizon=knobs.horizon * 2, rate=knobs.rate * 0.8)
         else:
-            return replace(state, finished=True)
-        return replace(state, knobs=knobs, lowest=np.inf, stalls=0, changes=state.changes + 1)
-
-    def trial(self, parameters: Weights, rng: np.random.Generator, limit: int) -> Trial:
-        starts = rng.choice(self.scene.starts, SLOTS)
-        weights = self.network.weights(parameters)
-        tally = self.rollouts.run(weights, starts, limit, rng).tally
-        times = tally.steps[tally.outcome == SUCCESS]
-        if self.scene.holding:
-            tally = self.rollouts.run(weights, starts, limit, rng, linger=limit).tally
-        won, failed = tally.outcome == SUCCESS, float(np.mean(tally.outcome == FAILURE))
-        steps = max(float(np.quantile(times, 0.99)), 1.0) if len(times) else 1.0
-        return Trial(parameters, failed, float(np.mean(~won & (tally.outcome != FAILURE))), steps)
+            knobs = knobs._replace(price=knobs.price * 3, horizon=min(knobs.horizon * 3 // 2, LAST_HORIZON))
+            state = replace(state, setbacks=state.setbacks + 1)
+        return replace(state, knobs=knobs._replace(rate=knobs.rate * 0.8), lowest=np.inf)
 
     def _starts(self, rng: np.random.Generator, knobs: Knobs) -> Array:
         scene, shape = self.scene, (UPDATES, BATCH)
@@ -167,10 +197,12 @@ class ThroughDynamics:
         z, harsh = scene.noise.standard(rng, NOISE_STEPS, BATCH), BATCH // (2 if scene.surely else 4)
         for column in range(harsh):
             hold = 4 ** int(rng.integers(4)) if scene.surely else 1
-            z[:, column] = np.repeat(scene.corners(rng, 2.0, NOISE_STEPS // hold), hold, axis=0)
+            z[:, column] = np.repeat(scene.corners(rng, NOISE_STEPS // hold), hold, axis=0)
         return scene.noise.centre + scene.noise.scale * z
 
-    def _advance(self, parameters: Weights, x: jax.Array, w: jax.Array, knobs: Knobs) -> tuple[tuple, jax.Array]:
+    def _advance(
+        self, parameters: Weights, x: jax.Array, w: jax.Array, knobs: Knobs
+    ) -> tuple[tuple, jax.Array]:
         """One step of each rollout, its loss, and how deep in the target it ends."""
         scene = self.scene
         _, raw = closed_loop(scene.system, self.network.shape, self.network.weights(parameters), x, w)
@@ -178,11 +210,15 @@ class ThroughDynamics:
         depth = scene.depth(after)
         away = jax.nn.relu((0.9 if scene.holding else 0.7) - depth)
         loss = jnp.log1p(away) * (1 + knobs.blur * jnp.log1p(away))
+        if knobs.effort is not None:
+            loss = 3 * effort_at(scene, knobs.effort, after) + 0.3 * jnp.minimum(away, 1.0)
         danger = jax.nn.relu(1 - scene.clearance(after) / knobs.berth)
-        loss += knobs.price * jnp.where(danger < 1, danger**2, 2 * danger - 1)
+        loss += knobs.price * jnp.where(danger < 1, danger**2, 1 + 2 * jnp.log(jnp.maximum(danger, 1)))
         return (after, loss), depth
 
-    def _gradient(self, parameters: Weights, x: jax.Array, noise: jax.Array, shift: jax.Array, knobs: Knobs) -> tuple:
+    def _gradient(
+        self, parameters: Weights, x: jax.Array, noise: jax.Array, shift: jax.Array, knobs: Knobs
+    ) -> tuple:
         """Backpropagation through time, written out so that one compiled loop serves every horizon."""
         scene = self.scene
 
@@ -205,7 +241,9 @@ class ThroughDynamics:
 
         def backward(i: jax.Array, carry: tuple) -> tuple:
             (pull, gradient), t = carry, length - 1 - i
-            _, vjp, _ = jax.vjp(lambda parameters, x: advance(parameters, x, t), parameters, path[t], has_aux=True)
+            _, vjp, _ = jax.vjp(
+                lambda parameters, x: advance(parameters, x, t), parameters, path[t], has_aux=True
+            )
             change, pull = vjp((pull, living[t]))
             # An unstable rollout's gradient explodes. No rollout may pull much harder than the typical one.
             pull = jnp.where(jnp.isfinite(pull), pull, 0.0)
@@ -217,7 +255,9 @@ class ThroughDynamics:
         zero = jax.tree.map(jnp.zeros_like, (x, parameters))
         return jax.lax.fori_loop(0, length, backward, zero)[1], total
 
-    def _round(self, parameters: Weights, adam: Any, knobs: Knobs, starts: Array, noise: jax.Array, shifts: Array) -> tuple:
+    def _round(
+        self, parameters: Weights, adam: Any, knobs: Knobs, starts: Array, noise: jax.Array, shifts: Array
+    ) -> tuple:
         def update(carry: tuple, data: tuple) -> tuple:
             parameters, adam = carry
             gradient, loss = self._gradient(parameters, data[0], noise, data[1], knobs)

@@ -30,7 +30,7 @@ def as_vector(value: Any) -> jax.Array:
 
 
 def stage(function: Callable[..., Any], name: str, size: int | None, **arguments: int) -> ClosedJaxpr:
-    """The jaxpr of `function` in float64, for vectors of these lengths. It must return `size` numbers."""
+    """The jaxpr of `function` for vectors of these lengths. It must return `size` numbers."""
     signature = f"`{name}({', '.join(arguments)})`"
     require(callable(function), f"{signature} must be a function, but got {function!r}.")
 
@@ -47,8 +47,7 @@ def stage(function: Callable[..., Any], name: str, size: int | None, **arguments
         return as_vector(value)
 
     try:
-        with jax.enable_x64(True):
-            jaxpr = jax.make_jaxpr(fresh)(*(np.zeros(length) for length in arguments.values()))
+        jaxpr = jax.make_jaxpr(fresh)(*(np.zeros(length) for length in arguments.values()))
     except InputError:
         raise
     except Exception as error:

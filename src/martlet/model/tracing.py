@@ -16,6 +16,7 @@ from martlet.kernel.rounding import Array
 from martlet.model import lowering
 from martlet.model.builder import Builder, Value, Wires
 from martlet.model.lowering import Unsupported
+from martlet.model.precision import float64
 from martlet.model.source import locate
 from martlet.model.staging import lengths, stage
 
@@ -283,8 +284,7 @@ def _trace_once(
 ) -> tuple[Graph, _Tracer]:
     jaxpr, tracer = stage(function, name, size, **arguments), _Tracer(*arguments.values())
     try:
-        with jax.enable_x64(True):
-            return tracer.builder.graph(tracer.run(jaxpr, tracer.builder.inputs)[0]), tracer
+        return tracer.builder.graph(tracer.run(jaxpr, tracer.builder.inputs)[0]), tracer
     except (Unsupported, _OutOfRange) as error:
         where = _where(tracer.path)
         if isinstance(error, _OutOfRange):
@@ -303,7 +303,10 @@ def _trace_once(
 
 def trace(function: Callable[..., Any], name: str, size: int | None, **arguments: int) -> Graph:
     """The graph of `function`, which takes vectors of these lengths and returns `size` numbers."""
-    (graph, first), (again, second) = (_trace_once(function, name, size, arguments) for _ in range(2))
+    with float64():
+        graph, first = _trace_once(function, name, size, arguments)
+    with float64():  # afresh, so that a function under jax.jit runs again too
+        again, second = _trace_once(function, name, size, arguments)
     if same(graph, again):
         return graph
     where = next(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -43,7 +44,7 @@ class Rollouts:
 
     def __init__(self, problem: Problem, policy: Graph) -> None:
         self._noise = NoiseSampler(problem.system.noise)
-        self._bad = (lambda outcome: outcome != SUCCESS) if problem.horizon else (lambda o: o == FAILURE)
+        self._timed = problem.horizon is not None
 
         def burst(weights: Weights, x: jax.Array, tally: Tally, noise: jax.Array, *limits: int) -> tuple:
             def step(carry: tuple[jax.Array, Tally], w: jax.Array) -> tuple:
@@ -56,10 +57,24 @@ class Rollouts:
 
         self._burst = jax.jit(burst)
 
-    def run(self, weights: Weights, starts: Array, limit: int, rng: np.random.Generator, keep: int = 0, linger: int = 0) -> Batch:
+    def breaks(self, outcome: Array) -> Array:
+        """Which outcomes break the specification. Being cut off does so only under a horizon."""
+        return outcome != SUCCESS if self._timed else outcome == FAILURE
+
+    def run(
+        self,
+        weights: Weights,
+        starts: Array,
+        limit: int,
+        rng: np.random.Generator,
+        keep: int = 0,
+        linger: int = 0,
+        noise: Callable[..., Array] | None = None,
+    ) -> Batch:
         """Run one episode from each start, for at most `limit` steps.
 
         Keeps the paths of the first `keep` episodes, and of the first few that break the specification.
+        The target ends no episode in its first `linger` steps. `noise` replaces the system's own draws.
         """
         count = len(starts)
         result = Tally(np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count))
@@ -76,7 +91,9 @@ class Rollouts:
             x[free], started = starts[episode[free]], started + len(free)
             tally.outcome[free], tally.steps[free], tally.cost[free] = RUNNING, 0, 0.0
 
-            out = self._burst(weights, x, tally, self._noise.draw(rng, BURST, SLOTS), limit, linger)
+            out = self._burst(
+                weights, x, tally, (noise or self._noise.draw)(rng, BURST, SLOTS), limit, linger
+            )
             (x, tally), history[clock] = jax.tree.map(np.array, out)
             clock += 1
             history.pop(clock - limit // BURST - 2, None)
@@ -84,7 +101,7 @@ class Rollouts:
             over = np.flatnonzero((episode >= 0) & (tally.outcome != RUNNING))
             for whole, part in zip((*result, ends), (*tally, x), strict=True):
                 whole[episode[over]] = part[over]
-            failures = over[self._bad(tally.outcome[over])][: KEPT_FAILURES - kept_failures]
+            failures = over[self.breaks(tally.outcome[over])][: KEPT_FAILURES - kept_failures]
             kept_failures += len(failures)
             for slot in (*over[episode[over] < keep], *failures):
                 later = [history[t][:, slot] for t in range(began[slot], clock)]

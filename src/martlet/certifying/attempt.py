@@ -1,0 +1,14 @@
+"""What every way of finding a certificate reports after each of its steps."""
+
+from dataclasses import dataclass
+
+from martlet.kernel.proof import Proof
+from martlet.kernel.rounding import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    proof: Proof | None = None  # new in this step, and not yet seen by the kernel as a whole
+    bound: float = float("inf")  # that it should give over the initial states
+    stuck: tuple[str, Array] | None = None  # a row, and a state at which it would not close
+    finished: bool = False  # nothing more will come of this policy

@@ -1,0 +1,96 @@
+"""Where certificates are trained: states, the states that must lie in D, and noise with weights."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from martlet.certifying.losses import Examples
+from martlet.kernel.inequality import STAY
+from martlet.kernel.rounding import Array
+from martlet.learning.scene import Scene
+from martlet.model.evaluator import Weights
+from martlet.simulation.episodes import SUCCESS
+from martlet.simulation.rollouts import Rollouts
+
+FRESH, HARD, ANCHORS = 192, 32, 96  # states per update
+POOL = 4096
+EPISODES = 256
+
+
+class Survey(NamedTuple):
+    """Where a policy goes."""
+
+    visited: Array  # states on the way to the target
+    times: Array  # the step of each, or -1 if its episode did not succeed
+    shaken: Array  # for stability: states that the worst noise drives it to from there
+    missed: float  # the share of episodes that did not succeed
+
+
+def survey(
+    scene: Scene, rollouts: Rollouts, weights: Weights, limit: int, rng: np.random.Generator
+) -> Survey:
+    batch = rollouts.run(weights, rng.choice(scene.starts, EPISODES), limit, rng, keep=EPISODES)
+    won = batch.tally.outcome == SUCCESS
+    times = [np.arange(len(path)) if won[i] else np.full(len(path), -1) for i, path in batch.paths.items()]
+    visited, shaken = np.nan_to_num(np.concatenate(list(batch.paths.values()))), scene.goals[:1]
+    if scene.holding:
+        ends, held = scene.shake(rollouts, weights, batch.ends, limit, rng)
+        shaken = ends[held] if held.any() else shaken
+    return Survey(visited, np.concatenate(times), shaken, 1 - float(won.mean()))
+
+
+def draw(
+    scene: Scene,
+    kind: str,
+    seen: Survey,
+    counterexamples: Array,
+    anchors: tuple[Array, Array],
+    updates: int,
+    rng: np.random.Generator,
+) -> Examples:
+    """Examples for this many updates. `anchors` holds states and their ceilings."""
+    states, n = scene.system.states, len(scene.half)
+    centre, half = (scene.goal_centre, 1.1 * scene.goal_half) if kind == STAY else (scene.centre, scene.half)
+
+    def jitter(count: int, smallest: float, largest: float) -> Array:
+        return half * 10 ** rng.uniform(smallest, largest, (count, 1)) * rng.standard_normal((count, n))
+
+    def uniform(count: int, centre: Array, half: Array) -> Array:
+        return centre + half * rng.uniform(-1.05, 1.05, (count, n))  # once clipped, some lie on the faces
+
+    pools = [uniform(4 * POOL, centre, half)]
+    pools += [
+        rng.choice(seen.shaken if kind == STAY else seen.visited, 4 * POOL) + jitter(4 * POOL, -2.5, -0.3)
+    ]
+    if kind != STAY:
+        pools += [uniform(POOL, scene.goal_centre, np.minimum(2 * scene.goal_half, scene.half))]
+    if len(counterexamples):
+        pools += [rng.choice(counterexamples, POOL) + jitter(POOL, -4, -1.3)]
+    pool = np.clip(np.concatenate(pools), states.low, states.high)
+    chosen = rng.integers(len(anchors[0]), size=(updates, ANCHORS))
+    at = rng.integers(POOL, size=(updates, FRESH + 2 * HARD))
+    return Examples(
+        rng.choice(pool, (updates, FRESH)),
+        rng.choice(jitter(POOL, -3, -1), (updates, HARD)),
+        *(array[chosen] for array in anchors),
+        *(array[:, at].swapaxes(0, 1) for array in _quadrature(scene, rng)),
+    )
+
+
+def _quadrature(scene: Scene, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Mirrored pairs of noise draws, with log weights, that reach the extremes which the kernel will see."""
+    noise, tails = scene.noise, scene.noise.gaussian.any() and not scene.surely
+    widths = np.array([1, 1, 2.2, 4.5] if tails else [1, 1, 1])
+    z = noise.standard(rng, len(widths), POOL) * np.where(noise.gaussian, widths[:, None, None], 1.0)
+    corners = scene.corners(rng, POOL)
+    z[-1] = np.where(noise.gaussian & tails, z[-1], corners)
+    # Importance weights, for draws from an even mixture of Gaussians of these widths.
+    squares = (z[..., noise.gaussian] ** 2).sum(axis=-1)
+    mixture = [squares / 2 * (1 - width**-2.0) - noise.gaussian.sum() * np.log(width) for width in widths]
+    log_weight = -np.logaddexp.reduce(mixture)
+    if not tails:
+        log_weight[-1] += np.log(0.003)
+    log_weight -= np.logaddexp.reduce(log_weight) + np.log(2)
+    return noise.centre + noise.scale * np.concatenate([z, -z]), np.concatenate([log_weight] * 2)

@@ -1,0 +1,3 @@
+"""The command line."""
+
+from martlet.cli.commands import main as main

@@ -1,0 +1,150 @@
+"""The commands, and how their outcomes become exit codes."""
+
+import itertools
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import martlet
+from martlet.cli import display
+from martlet.errors import InputError
+from martlet.problems import SUMMARIES
+
+EXIT = {"proved": 0, "validated": 0, "refuted": 1, "unknown": 3}
+BAD_INPUT, CRASH = 2, 70
+RUNS = Path("martlet-runs")
+
+app = typer.Typer(
+    help="Learn a neural controller for a noisy system, and prove that it works.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+PROBLEM_HELP = "A Python file that defines `problem`, or a name from `martlet list`."
+Problem = Annotated[str, typer.Argument(help=PROBLEM_HELP, metavar="PROBLEM")]
+Out = Annotated[
+    Path | None, typer.Option(help=f"The run's folder; by default a new one in {RUNS}/.", metavar="DIR")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same run.", metavar="N")]
+Probability = Annotated[float | None, typer.Option(help="In place of the problem's own.", metavar="P")]
+Timeout = Annotated[float, typer.Option(help="Stop then, and save the best so far.", metavar="SECONDS")]
+Json = Annotated[bool, typer.Option("--json", help="Print result.json, and nothing else.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in the folder.")]
+
+
+@contextmanager
+def _folder(out: Path | None, problem: str) -> Iterator[Path]:
+    """The folder asked for, or a new one that goes again if the run leaves it empty."""
+    if out is not None:
+        yield out
+        return
+    for number in itertools.count(1):
+        out = RUNS / f"{Path(problem).stem}-{number}"
+        try:
+            RUNS.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                out.mkdir()
+                break
+        except OSError as error:
+            raise InputError(f"Cannot make {out}: {error.strerror}. Choose a folder with `--out`.") from None
+    assert out is not None
+    try:
+        yield out
+    finally:
+        with suppress(OSError):
+            out.rmdir()
+            RUNS.rmdir()
+
+
+def _finish(result: "martlet.Result", json: bool) -> NoReturn:
+    if json:
+        sys.stdout.write(result.to_json())
+    else:
+        display.summarise(result)
+    raise typer.Exit(EXIT[result.verdict])
+
+
+def _run(verb: str, problem: str, out: Path | None, json: bool, **options: Any) -> NoReturn:
+    # Whatever the user's own code prints goes to standard error.
+    with redirect_stdout(sys.stderr), _folder(out, problem) as folder, display.progress() as progress:
+        result = getattr(martlet, verb)(problem, out=folder, progress=progress, **options)
+    _finish(result, json)
+
+
+@app.command()
+def solve(
+    problem: Problem,
+    out: Out = None,
+    seed: Seed = 0,
+    probability: Probability = None,
+    timeout: Timeout = 600,
+    method: Annotated[str, typer.Option(help="How the policy is learned.", metavar="NAME")] = "dynamics",
+    certificate: Annotated[str, typer.Option(help="auto, neural or table.", metavar="KIND")] = "auto",
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Learn a policy and certify it."""
+    options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    _run("solve", problem, out, json, method=method, certificate=certificate, **options)
+
+
+@app.command()
+def simulate(
+    problem: Problem,
+    policy: Annotated[Path, typer.Option(help="An ONNX file.", metavar="FILE")],
+    out: Out = None,
+    seed: Seed = 0,
+    probability: Probability = None,
+    timeout: Timeout = 600,
+    episodes: Annotated[
+        int | None, typer.Option(help="By default, enough for the claim.", metavar="N")
+    ] = None,
+    max_steps: Annotated[int, typer.Option(help="Cut episodes off, without a horizon.", metavar="N")] = 2000,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Test a policy by rollouts and confidence bounds."""
+    options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    _run("simulate", problem, out, json, policy=policy, episodes=episodes, max_steps=max_steps, **options)
+
+
+@app.command()
+def check(
+    proof: Annotated[Path, typer.Argument(help="A proof.martlet, or its run's folder.", metavar="PROOF")],
+    problem: Annotated[
+        str | None, typer.Option(help="It must be about this problem.", metavar="PROBLEM")
+    ] = None,
+    policy: Annotated[Path | None, typer.Option(help="It must be about this policy.", metavar="FILE")] = None,
+    probability: Probability = None,
+    json: Json = False,
+) -> None:
+    """Recheck a proof with the kernel alone."""
+    with redirect_stdout(sys.stderr):
+        result = martlet.check(proof, problem=problem, policy=policy, probability=probability)
+    _finish(result, json)
+
+
+@app.command("list")
+def list_problems() -> None:
+    """Name the built-in problems."""
+    for name, summary in SUMMARIES.items():
+        print(f"{name:20}{summary}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="martlet")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        print("Martlet crashed. This is a bug: please report it with the lines above.", file=sys.stderr)
+        sys.exit(CRASH)

@@ -1,0 +1,67 @@
+"""What the terminal shows: progress on standard error, and a closing summary."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from martlet.driver import Progress, Status
+
+if TYPE_CHECKING:
+    from martlet.verbs.result import Result
+
+PLAIN_SECONDS = 5.0  # between lines about one phase, when piped
+COLOURS = {"proved": "green", "validated": "green", "refuted": "red", "unknown": "yellow"}
+
+
+def _line(status: Status, seconds: float) -> str:
+    parts = [status.detail]
+    if status.cells_open is not None:
+        parts.append(f"{status.cells_open:,} open")
+    if status.best_bound is not None:
+        parts.append(f"best failure bound {status.best_bound:.2g}")
+    details = ", ".join(filter(None, parts))
+    return f"{seconds:5.1f} s  {status.phase}" + (f": {details}" if details else "")
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """One live line on a terminal; otherwise a plain line for each new phase, and every few seconds."""
+    start = time.monotonic()
+    if sys.stderr.isatty():
+        with Console(stderr=True).status("starting") as live:
+            yield lambda status: live.update(Text(_line(status, time.monotonic() - start)))
+        return
+    printed: dict[str, float] = {}
+
+    def plain(status: Status) -> None:
+        now = time.monotonic() - start
+        if status.phase not in printed or now - max(printed.values()) >= PLAIN_SECONDS:
+            printed[status.phase] = now
+            print(_line(status, now), file=sys.stderr, flush=True)
+
+    yield plain
+
+
+def summarise(result: Result) -> None:
+    from martlet.verbs.sentences import at_most
+
+    rows = [("why", result.reason), *(("note", note) for note in result.notes)]
+    if result.failure_bound:
+        rows.append(("failure bound", at_most(result.failure_bound)))
+    if (estimate := result.estimate) is not None:
+        cost = "" if estimate.mean_cost is None else f", at a mean cost of {estimate.mean_cost:.4g}"
+        rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} reach the target{cost}"))
+    rows += [("policy", f"sha256 {result.policy_sha256[:16]}"), ("time", f"{result.seconds:.1f} s")]
+    rows.append(("saved in", result.out and str(result.out)))
+    console = Console(soft_wrap=True, highlight=False)
+    console.print(Text.assemble((result.verdict, f"bold {COLOURS[result.verdict]}"), ": ", result.claim))
+    for label, text in rows:
+        if text:
+            console.print(Text.assemble((f"  {label:14}", "dim"), text))

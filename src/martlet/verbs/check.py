@@ -1,0 +1,86 @@
+"""`check`: recheck a proof file with the kernel alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from martlet.errors import InputError, require
+from martlet.formats.onnx_writer import sha256
+from martlet.kernel import archive
+from martlet.kernel.proof import Finding, Proof, verify
+from martlet.model.policy import Policy
+from martlet.verbs import sentences
+from martlet.verbs.loading import PathLike, as_policy, as_problem
+from martlet.verbs.result import Result
+
+if TYPE_CHECKING:
+    from martlet.model.problem import Problem
+
+
+def check(
+    path: PathLike,
+    *,
+    problem: Problem | PathLike | None = None,
+    policy: Policy | PathLike | None = None,
+    probability: float | None = None,
+) -> Result:
+    """Recompute a proof, from its file or its run's folder, without running any of its author's code.
+
+    With `problem` (asked at `probability`, if given) or `policy`, the proof must be about exactly those.
+    """
+    start, file = time.monotonic(), Path(path)
+    require(
+        problem is not None or probability is None, "`probability` goes with `problem`. Give both or neither."
+    )
+    file = file / "proof.martlet" if file.is_dir() else file
+    proof = archive.read(file)
+    try:
+        finding = verify(proof)
+    except archive.MALFORMED as error:
+        raise InputError(f"{file} is not a valid proof file ({error}). Get a whole copy.") from None
+    if finding.verdict != "proved":
+        finding = dataclasses.replace(
+            finding, reason=f"{finding.reason} Run `martlet solve` for a new proof."
+        )
+    if mismatch := _other_policy(proof, policy) or _other_problem(proof, problem, probability):
+        finding = Finding(reason=mismatch)
+    return Result(
+        **dataclasses.asdict(finding),
+        claim=sentences.proved(proof.claim, finding),
+        policy=Policy(proof.policy),
+        policy_sha256=sha256(Policy(proof.policy)),
+        policy_changed=_other_policy(proof, policy) is not None,
+        seconds=time.monotonic() - start,
+    )
+
+
+def _other_policy(proof: Proof, policy: Policy | PathLike | None) -> str | None:
+    if policy is None:
+        return None
+    given = as_policy(policy).fitted(proof.claim.observe.size, proof.claim.actions)
+    if archive.same(given.graph, proof.policy):
+        return None
+    return (
+        "The proof is about another policy than the one given. Use the policy.onnx from the proof's own run."
+    )
+
+
+def _other_problem(proof: Proof, problem: Problem | PathLike | None, probability: float | None) -> str | None:
+    if problem is None:
+        return None
+    claim = as_problem(problem, probability).claim()
+    names = [field.name for field in dataclasses.fields(claim)]
+    different = [name for name in names if not archive.same(getattr(claim, name), getattr(proof.claim, name))]
+    if different == ["probability"]:
+        return (
+            f"The proof is for the probability {proof.claim.probability!r}, but the problem asks for "
+            f"{claim.probability!r}. If that is meant, pass `--probability {proof.claim.probability!r}`."
+        )
+    if different:
+        return (
+            f"The proof is about another problem: they differ in {', '.join(different)}. Solve the one given."
+        )
+    return None

@@ -1,0 +1,84 @@
+"""A run's folder. It holds one run's files, each of them whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from martlet.errors import InputError, require
+
+RESULT, POLICY, PROOF, FAILURES, CHECKPOINT = FILES = (
+    "result.json",
+    "policy.onnx",
+    "proof.martlet",
+    "failures.csv",
+    "checkpoint.onnx",
+)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {path}. Wait for it, or choose another `--out`."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another `--out`.") from None
+
+
+class RunFolder:
+    """Use it in a `with` block, which keeps other runs out. Without a path, it writes nothing."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, overwrite: bool) -> None:
+        self.path, self._overwrite, self._held = None if path is None else Path(path), overwrite, ExitStack()
+
+    def __enter__(self) -> RunFolder:
+        if self.path is None:
+            return self
+        with _writing(self.path), ExitStack() as held:
+            self.path.mkdir(parents=True, exist_ok=True)
+            held.callback(self._unlock, held.enter_context(FileLock(self.path / ".lock", timeout=0)))
+            found = [name for name in FILES if (self.path / name).exists()]
+            require(
+                self._overwrite or not found,
+                f"{self.path} already holds {', '.join(found)}. Choose another `--out`, or pass `--overwrite`.",
+            )
+            self._held = held.pop_all()
+        return self
+
+    @staticmethod
+    def _unlock(lock: FileLock) -> None:
+        if os.name != "nt":  # there, releasing it removes it
+            Path(lock.lock_file).unlink(missing_ok=True)
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def checkpoint(self, policy: bytes) -> None:
+        self._write({CHECKPOINT: policy}, replaced=())
+
+    def finish(self, result: str, files: dict[str, bytes]) -> None:
+        """result.json goes first and comes last, so that it never stands beside another run's files."""
+        self._write({**files, RESULT: result.encode()}, replaced=FILES)
+
+    def _write(self, files: dict[str, bytes], replaced: tuple[str, ...]) -> None:
+        if self.path is None:
+            return
+        drafts = {name: self.path / f".{name}.part" for name in files}
+        with _writing(self.path), ExitStack() as tidy:
+            for name, draft in drafts.items():
+                tidy.callback(draft.unlink, missing_ok=True)
+                with draft.open("wb") as file:
+                    file.write(files[name])
+                    file.flush()
+                    os.fsync(file.fileno())
+            for name in replaced:
+                (self.path / name).unlink(missing_ok=True)
+            for name, draft in drafts.items():
+                draft.replace(self.path / name)

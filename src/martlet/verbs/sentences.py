@@ -1,0 +1,52 @@
+"""Claims and states in plain English."""
+
+from __future__ import annotations
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+from martlet.kernel.claim import STABILITY, Claim
+from martlet.kernel.proof import Finding
+from martlet.kernel.regions import Region
+from martlet.kernel.rounding import Array
+
+NOTHING = "Nothing is established about this policy."
+LONGEST_REGION = 100
+
+
+def point(x: Array) -> str:
+    return "(" + ", ".join(f"{value:.4g}" for value in x) + ")"
+
+
+def at_most(value: float, digits: int = 3) -> str:
+    """An upper bound stays one when it is shortened."""
+    return f"{float(Context(digits, ROUND_CEILING).create_decimal(value)):.{digits}g}"
+
+
+def at_least(value: float, digits: int = 7) -> str:
+    return f"{float(Context(digits, ROUND_FLOOR).create_decimal(value)):.{digits}g}"
+
+
+def _named(region: Region, name: str) -> str:
+    text = repr(region)
+    return f"the {name} region" if len(text) > LONGEST_REGION or "Sublevel" in text else text
+
+
+def proved(claim: Claim, finding: Finding) -> str:
+    """What the kernel's finding shows, even where that is less than was asked."""
+    if finding.failure_bound is None:
+        return NOTHING
+    start, target = _named(claim.initial, "initial"), _named(claim.target, "target")
+    failing = "leaving the state box"
+    if claim.unsafe is not None:
+        failing = f"touching {_named(claim.unsafe, 'unsafe')} or {failing}"
+    does = f"enters {target} and in the end stays there" if claim.kind == STABILITY else f"reaches {target}"
+    if finding.expected_steps is not None:
+        odds = f"with probability 1 and in at most {at_most(finding.expected_steps)} steps on average"
+    elif finding.verdict == "proved":
+        odds = f"with probability at least {claim.probability!r}"
+    else:
+        odds = f"except with probability at most {at_most(finding.failure_bound)}"
+    return (
+        f"From every state in {start}, the controlled system {does} without {failing}, {odds}, "
+        "for these equations and these weights, in real arithmetic, at the sampling instants."
+    )

@@ -1,0 +1,158 @@
+"""`simulate`: judge a given policy by rollouts and exact confidence bounds."""
+
+from __future__ import annotations
+
+import csv
+import io
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from martlet.driver import Driver, Progress, complete
+from martlet.formats import onnx_writer
+from martlet.kernel.rounding import Array
+from martlet.model.policy import Policy
+from martlet.model.precision import float64
+from martlet.model.problem import Problem, Stability
+from martlet.model.sampling import RegionSampler
+from martlet.simulation import refutation
+from martlet.simulation.census import MAX_STEPS, Census, Count
+from martlet.simulation.confidence import CONFIDENCE, episodes_needed, lower_bound
+from martlet.simulation.refutation import Refutation, Suspects
+from martlet.simulation.rollouts import SLOTS, Rollouts
+from martlet.verbs import evidence, preflight, sentences
+from martlet.verbs.folder import FAILURES, POLICY, RunFolder
+from martlet.verbs.loading import PathLike, as_count, as_policy, as_problem
+from martlet.verbs.result import Result
+
+MAX_EPISODES = 5_000_000  # by default
+
+
+@dataclass(frozen=True)
+class _Judgement:
+    verdict: str
+    claim: str = sentences.NOTHING
+    reason: str | None = None
+    failing: tuple[Array, ...] = ()
+
+
+def simulate(
+    problem: Problem | PathLike,
+    policy: Policy | PathLike,
+    *,
+    out: PathLike | None = None,
+    seed: int = 0,
+    probability: float | None = None,
+    timeout: float = 600,
+    episodes: int | None = None,
+    max_steps: int = MAX_STEPS,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Test `policy` on fresh episodes. The verdict is `validated`, `refuted` or `unknown`.
+
+    `episodes` defaults to enough for the probability asked. Without a horizon, an episode is cut off after
+    `max_steps`, and is then neither a success nor a failure.
+    """
+    driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
+    episodes = None if episodes is None else as_count("episodes", episodes, 1)
+    problem = as_problem(problem, probability)
+    system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
+    policy = as_policy(policy).fitted(system.observation_size, system.actions)
+    with driver, float64():
+        preflight.check_cost(problem)
+        initial = RegionSampler("initial", problem.initial, system.states)
+        extremes = initial.spread(np.random.default_rng(seed), refutation.HEATS[0][0])
+        with RunFolder(out, overwrite) as folder:
+            rollouts = Rollouts(problem, policy.graph)
+            pilot = Census(rollouts, policy, initial.uniform, SLOTS, limit, (seed, 0))
+            census = replace(pilot, episodes=episodes or _planned(problem, complete(pilot)), seed=(seed, 1))
+            count = driver.run(census)
+            starts = np.concatenate([[path[0] for path in count.failing] or extremes[:0], extremes])
+            suspects = driver.run(Refutation(rollouts, policy, starts, problem.probability, limit, (seed, 2)))
+            judgement = _judge(problem, census, count, suspects, driver.stopped)
+            result = Result(
+                verdict=judgement.verdict,
+                claim=judgement.claim,
+                reason=judgement.reason,
+                policy=policy,
+                policy_sha256=onnx_writer.sha256(policy),
+                estimate=evidence.estimate(problem, count),
+                notes=evidence.notes(problem, count),
+                out=folder.path,
+                seconds=driver.seconds,
+            )
+            failures = {FAILURES: _table(judgement.failing)} if judgement.failing else {}
+            folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(policy), **failures})
+    return result
+
+
+def _planned(problem: Problem, pilot: Count) -> int:
+    """How many episodes the test gets. The pilot's own episodes play no part in it."""
+    needed, missed = episodes_needed(problem.probability), pilot.episodes - pilot.successes
+    if needed > MAX_EPISODES or lower_bound(missed, pilot.episodes) > 1 - problem.probability:
+        return evidence.EPISODES
+    return int(min(max(20 * needed, 10 * evidence.EPISODES), MAX_EPISODES))
+
+
+def _judge(
+    problem: Problem, census: Census, count: Count, suspects: Suspects, stopped: str | None
+) -> _Judgement:
+    p, low = problem.probability, lower_bound(count.successes, count.episodes)
+    within = f" within {problem.horizon} steps" if problem.horizon else ""
+
+    def refuted(failures: int, episodes: int, where: str, failing: tuple[Array, ...]) -> _Judgement:
+        rate = sentences.at_least(lower_bound(failures, episodes, refutation.RISK), 3)
+        misses = f"fails or does not arrive{within}" if within else "fails"
+        return _Judgement(
+            "refuted",
+            f"{where}, the policy {misses} with probability at least {rate}, where the claim allows {1 - p:.3g}, "
+            "at confidence 1 - 1e-6.",
+            f"{failures:,} of {episodes:,} episodes fail; one runs from {sentences.point(failing[0][0])} to "
+            f"{sentences.point(failing[0][-1])}. See {FAILURES}, or let `solve` learn another policy.",
+            failing,
+        )
+
+    if suspects.evidence is not None:
+        return refuted(
+            *suspects.evidence, f"From the start {sentences.point(suspects.starts[0])}", suspects.failing
+        )
+    if census.done(count) and lower_bound(count.failures, count.episodes, refutation.RISK) > 1 - p:
+        return refuted(count.failures, count.episodes, "On average over the starts", count.failing)
+    if stopped:
+        return _Judgement("unknown", reason=f"{stopped} before the test was over. Try a longer `--timeout`.")
+    claim = (
+        f"On average over the starts, the policy reaches the target{within} without failure with probability at "
+        f"least {sentences.at_least(low)}, at {CONFIDENCE:.0%} confidence, at the sampling instants."
+    )
+    if low >= p:  # never for p = 1, and so never for stability
+        return _Judgement("validated", claim)
+    return _Judgement("unknown", claim, _shortfall(problem, census, count), count.failing)
+
+
+def _shortfall(problem: Problem, census: Census, count: Count) -> str:
+    cut, needed = count.episodes - count.successes - count.failures, episodes_needed(problem.probability)
+    if cut > count.failures:
+        ends = [path[-1] for path in count.paths if len(path) > census.limit]
+        where = f", one at {sentences.point(ends[0])}" if ends else ""
+        return (
+            f"{cut:,} of {count.episodes:,} episodes were still running after {census.limit:,} steps{where}. "
+            "If the policy is merely slow, raise `--max-steps`."
+        )
+    if problem.probability == 1:
+        what = "stability" if isinstance(problem.spec, Stability) else "probability 1"
+        return f"Rollouts can never establish {what}, though none contradicts it. That takes a proof: use `solve`."
+    if count.episodes < needed:
+        return f"This probability takes at least {needed:,} episodes without a failure. Pass as many to `--episodes`."
+    return (
+        f"{count.successes:,} of {count.episodes:,} episodes succeed, which neither confirms nor contradicts "
+        f"{problem.probability!r}. Try more `--episodes`, or a lower `--probability`."
+    )
+
+
+def _table(paths: tuple[Array, ...]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["episode", "step", *(f"x{i}" for i in range(paths[0].shape[1]))])
+    writer.writerows([i, t, *x] for i, path in enumerate(paths) for t, x in enumerate(path.tolist()))
+    return text.getvalue().encode()
