@@ -69,6 +69,7 @@ class Abstraction:
     members: Array  # the explored cells in each block, one block after another
     starts: Array  # of each block in `members`
     masses: Array  # per piece
+    tails: float  # the mass in no piece
 
     @classmethod
     def of(cls, state: Exploring, grid: Grid, noise: Pieces) -> Abstraction:
@@ -82,10 +83,24 @@ class Abstraction:
         sizes = grid.extents(*blocks).prod(axis=0)
         moves = np.where(moves < 0, moves + len(sizes) + 2, np.searchsorted(state.blocks, moves))
         return cls(
-            cells, moves, place[grid.members(*blocks)], np.cumsum(sizes) - sizes, noise.mass.hi.ravel()
+            cells,
+            moves,
+            place[grid.members(*blocks)],
+            np.cumsum(sizes) - sizes,
+            noise.mass.hi.ravel(),
+            noise.missing,
         )
 
     def worst(self, values: Array) -> Array:
         """(cell, piece): the largest value that the piece touches, with 0 in the goal and 1 at failures."""
-        blocks = np.maximum.reduceat(values.take(self.members), self.starts) if len(self.starts) else []
+        blocks = np.maximum.reduceat(values.take(self.members), self.starts)
         return np.concatenate([blocks, np.array([0, 1], values.dtype)]).take(self.moves)
+
+    def expected(self, values: Array) -> Array:
+        return self.worst(values) @ self.masses + self.tails
+
+    def leading_to(self, bad: Array) -> Array:
+        """The cells from which some noise leads, in the end, to a bad cell or a failure."""
+        while ((wider := bad | self.worst(bad.view(np.int8)).any(axis=1)) != bad).any():
+            bad = wider
+        return bad

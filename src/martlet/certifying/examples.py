@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from martlet.certifying.losses import Examples
+from martlet.certifying.losses import STARTS, Examples
 from martlet.kernel.inequality import STAY
 from martlet.kernel.rounding import Array
 from martlet.learning.scene import Scene
@@ -14,7 +14,7 @@ from martlet.model.evaluator import Weights
 from martlet.simulation.episodes import SUCCESS
 from martlet.simulation.rollouts import Rollouts
 
-FRESH, HARD, ANCHORS = 192, 32, 96  # states per update
+FRESH, HARD, GUIDES = 192, 32, 64  # states per update
 POOL = 4096
 EPISODES = 256
 
@@ -46,11 +46,12 @@ def draw(
     kind: str,
     seen: Survey,
     counterexamples: Array,
-    anchors: tuple[Array, Array],
+    high_starts: Array,
+    margin: float,
     updates: int,
     rng: np.random.Generator,
 ) -> Examples:
-    """Examples for this many updates. `anchors` holds states and their ceilings."""
+    """Examples for this many updates. `high_starts` are initial states that deserve more attention."""
     states, n = scene.system.states, len(scene.half)
     centre, half = (scene.goal_centre, 1.1 * scene.goal_half) if kind == STAY else (scene.centre, scene.half)
 
@@ -69,12 +70,23 @@ def draw(
     if len(counterexamples):
         pools += [rng.choice(counterexamples, POOL) + jitter(POOL, -4, -1.3)]
     pool = np.clip(np.concatenate(pools), states.low, states.high)
-    chosen = rng.integers(len(anchors[0]), size=(updates, ANCHORS))
+    if kind == STAY:
+        anchors = rng.choice(seen.shaken, (updates, STARTS + GUIDES))
+        ceilings = np.full(anchors.shape[:2], -0.3)
+    else:  # the policy's own paths guide D into a tube that slopes down to the target
+        starts = np.concatenate(
+            [scene.starts, high_starts.repeat(POOL // 8 // max(len(high_starts), 1), axis=0)]
+        )
+        steps = rng.integers(len(seen.visited), size=(updates, GUIDES))
+        anchors = np.concatenate([rng.choice(starts, (updates, STARTS)), seen.visited[steps]], axis=1)
+        guides = np.where(seen.times[steps] < 0, np.inf, -0.8 - 2 * margin * seen.times[steps])
+        ceilings = np.concatenate([np.full((updates, STARTS), -1.0), guides], axis=1)
     at = rng.integers(POOL, size=(updates, FRESH + 2 * HARD))
     return Examples(
         rng.choice(pool, (updates, FRESH)),
         rng.choice(jitter(POOL, -3, -1), (updates, HARD)),
-        *(array[chosen] for array in anchors),
+        anchors,
+        ceilings,
         *(array[:, at].swapaxes(0, 1) for array in _quadrature(scene, rng)),
     )
 

@@ -19,6 +19,7 @@ from martlet.simulation.rollouts import closed_loop
 
 BAND = 0.1  # the rows are trained up to n = BAND, a little beyond D
 LOWEST = -2.5  # n is held above this, so that V stays above the Gaussian tails
+STARTS = 32
 CORE_DEPTH = 0.1  # a state counts as in the core where its network is this far below 0
 
 
@@ -42,7 +43,7 @@ class Examples(NamedTuple):
 
     fresh: Any
     jitter: Any  # for the hard states
-    anchors: Any
+    anchors: Any  # the first STARTS must lie in D; the rest only guide
     ceilings: Any  # n must lie below these at the anchors
     noise: Any  # (draw, state, coordinate)
     log_weight: Any  # (draw, state)
@@ -104,8 +105,9 @@ class Rows:
             if kind == STEPS:
                 short = jnp.maximum(short, (jnp.exp(examples.log_weight) * later).sum(axis=0) - own)
             leave = BAND - own  # the other way to satisfy a row: take the state out of D
-            short = jnp.where(failing.any(axis=0), leave + steer.sum(axis=0), jnp.minimum(short, leave))
-        exempt = in_goal | (clear < -10 * knobs.pad)
+            doomed = failing.any(axis=0) | ((kind == STAY) & (clear < 0))  # a core ends inside the target
+            short = jnp.where(doomed, leave + steer.sum(axis=0), jnp.minimum(short, leave))
+        exempt = in_goal | ((kind != STAY) & (clear < -10 * knobs.pad))
         high = anchored - examples.ceilings + 2 * margin
         return own, jnp.where(exempt, -margin, short + margin), jnp.where(anchor_in_goal, -margin, high)
 
@@ -114,7 +116,7 @@ class Rows:
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The loss, the worst shortfall in D, both in margins, and the hard states for the next update.
 
-        Each hard state is a little search of its own: it gives way to a nearby or a fresh state that is worse.
+        Each hard state is a search of its own: it gives way to a nearby or a fresh state that is worse.
         """
         states, fresh = self.scene.system.states, len(examples.fresh)
         x = jnp.concatenate([examples.fresh, hard, jnp.clip(hard + examples.jitter, states.low, states.high)])
@@ -122,20 +124,14 @@ class Rows:
         weight = jnp.where(jnp.arange(len(x)) < fresh, 1.0, knobs.mining)
         over = jax.nn.relu(short)
         loss = (weight * (over + 5 * over**2)).mean() + 0.1 * jax.nn.relu(LOWEST - own).mean()
-        loss += 0.1 * jax.nn.relu(high).mean() + 0.01 * jax.nn.relu(high.max())
-        E = lambda k: float(__import__("os").environ.get(k, 0))
-        loss += (
-            E("SHRINK") * jax.nn.relu(0.3 - own[:fresh]).mean()
-            + E("SOFT") * jax.nn.relu(jnp.where(own < 0, short + 3 * knobs.margin, 0)[:fresh]).mean()
-        )
-        (w1, _), (w2, _), (w3, _) = self.networks[row].weights(parameters.networks[row])
-        first, second = jnp.sqrt((w1**2).sum(1)), jnp.sqrt(((w2 @ w1) ** 2).sum(1))
-        loss += (
-            E("CURV") * knobs.margin * jnp.log(1 + (jnp.abs(w3) @ (jnp.abs(w2) @ first**2 + second**2))[0])
-        )
+        # On a plateau the shortfalls' gradients cancel. A slight lift takes it out of D.
+        loss -= 0.02 * (weight * (short > knobs.margin / 2) * (own - jax.lax.stop_gradient(own))).mean()
+        loss += 0.4 * jax.nn.relu(high).mean() + 0.04 * jax.nn.relu(high[:STARTS].max())
+        smoothness = 0.01 * knobs.margin * jnp.log1p(self.networks[row].curvature(parameters.networks[row]))
+        loss += smoothness - jax.lax.stop_gradient(smoothness)  # steers, but does not count against progress
         if self.kinds[row] == STEPS:  # the lower the floor, the tighter the bound on steps
             loss += 1e-4 * jax.nn.relu(parameters.floor - 1.2)
 
         harm = jax.lax.stop_gradient(jnp.where(own > 0, jnp.minimum(short, knobs.margin / 2), short))
         rivals = harm.reshape(-1, len(hard)).argmax(axis=0) * len(hard) + jnp.arange(len(hard))
-        return loss / knobs.margin, jnp.maximum(harm.max(), high.max() / 2) / knobs.margin, x[rivals]
+        return loss / knobs.margin, jnp.maximum(harm.max(), high[:STARTS].max() / 2) / knobs.margin, x[rivals]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from martlet.certifying.attempt import Attempt
 from martlet.certifying.refinement import Refinement, Refining, split_starts
@@ -15,8 +16,7 @@ from martlet.kernel.proof import Obligation, Proof
 from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.trials import Trial
 
-DEBUG = os.environ.get("DEBUG")
-MAX_PAIRS = 30_000_000  # of a cell and a noise piece, for one obligation
+MAX_PAIRS = 32_000_000  # of a cell and a noise piece, for one obligation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Certifying(Attempt):
     training: Training
     refining: Refining | None = None
     obligations: tuple[Obligation, ...] = ()  # closed so far, for the current networks
-    budget: int = 1_000_000  # pairs, after which the open cells go back to training and the budget grows
+    budget: int = 500_000  # pairs, after which the open cells go back to training and the budget grows
     work: int = 0  # pairs, in all
 
 
@@ -62,27 +62,19 @@ class NeuralProver:
         refinement, index = self._refinement(state), len(state.obligations)
         refining, inequality = refinement.step(before), refinement.inequality
         state = replace(state, refining=None, work=state.work + refining.work - before.work)
-        found = refining.counterexamples
-        if found is None and len(refining.open.number):
-            if refining.work <= state.budget:
+        if len(refining.open.number):
+            found = refining.faults
+            if found is None and refining.work <= state.budget:
                 return replace(state, refining=refining)
-            state, found = replace(state, budget=3 * state.budget), refining.open.centres
-        if DEBUG:
-            print(
-                "  refine",
-                index,
-                refining.tree.boxes // 2,
-                refining.work,
-                None if found is None else (len(found), found[:1]),
+            if found is None:
+                state, found = replace(state, budget=4 * state.budget), refining.open.centres[:32]
+            training = self._trainer.confront(
+                state.training, index, np.concatenate([found[:32], refining.suspects])
             )
-        if found is not None:
-            training = self._trainer.confront(state.training, index, found)
             return replace(state, training=training, stuck=(inequality.row.kind, found[0]))
         state = replace(state, obligations=(*state.obligations, refinement.obligation(refining)))
         if index + 1 < len(self._trainer.rows.kinds):
             return replace(state, refining=self._refinement(state).init())
         starts, bound, worst = split_starts(inequality, refinement.sensitivity)
-        if DEBUG:
-            print("  starts", bound)
         proof = Proof(self._claim, inequality.policy, state.obligations, starts)
         return replace(state, proof=proof, bound=bound, training=self._trainer.anchor(state.training, worst))

@@ -13,7 +13,8 @@ from martlet.kernel.partition import Partition
 from martlet.kernel.proof import Obligation
 from martlet.kernel.rounding import Array
 
-PAIRS_PER_STEP = 100_000  # of a cell and a noise piece
+FEWEST_PAIRS, MOST_PAIRS = 4096, 65_536  # of a cell and a noise piece, per step
+SUSPECTS = 512
 FIRST_CELLS = 128
 PROBES = 32  # suspect states per step that get the finest noise
 START_CELLS = 4096
@@ -64,9 +65,10 @@ class Tree:
 class Refining:
     tree: Tree
     open: Cells
+    suspects: Array  # recent states at which the margin was thin
     closed: tuple[tuple[Array, Array], ...] = ()  # numbers and depths
     work: int = 0  # pairs bounded so far
-    counterexamples: Array | None = None  # states where the inequality fails however finely it is bounded
+    faults: Array | None = None  # states where the inequality fails however finely it is bounded
 
 
 class Refinement:
@@ -83,11 +85,14 @@ class Refinement:
         tree, cells = Tree.planted(*self.inequality.claim.whole, self.inequality.claim.noise_size)
         while len(cells.number) < FIRST_CELLS:
             tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self.sensitivity).argmax(axis=1))
-        return Refining(tree, cells)
+        return Refining(tree, cells, cells.lo[:0])
 
     def step(self, state: Refining) -> Refining:
-        pairs = np.cumsum(2 ** state.open.depths.sum(axis=1))
-        count = max(int(np.searchsorted(pairs, PAIRS_PER_STEP)), 1)
+        """Bound the newest open cells. Going deep first, in small steps first, finds faults early."""
+        pairs = np.cumsum(2 ** state.open.depths[:MOST_PAIRS].sum(axis=1))
+        count = max(
+            int(np.searchsorted(pairs, np.clip(state.work // 16, FEWEST_PAIRS, MOST_PAIRS), "right")), 1
+        )
         cells, waiting = state.open.at(slice(count)), state.open.at(slice(count, None))
 
         exempt = self.inequality.exempt(cells.lo, cells.hi)
@@ -96,47 +101,43 @@ class Refinement:
         holds = bounds.margin <= 0
         closed.append(cells.at(holds))
         cells, scores = cells.at(~holds), self._scores(cells, bounds)[~holds]
+        of_state, of_noise = np.split(scores, [len(self._span)], axis=1)
 
-        # A cell's centre has no width, so whatever it loses is lost to the noise's pieces, or is real.
-        centres, n = cells.centres, len(self._span)
-        noisiness = scores[:, n:].max(axis=1, initial=0) / (scores[:, :n].max(axis=1) + 1e-300)
-        asked = (noisiness > 0.5) | (np.arange(len(centres)) % (len(centres) // 512 + 1) == 0)
-        central = np.full(len(centres), -np.inf)
-        central[asked] = self.inequality.bounds(centres[asked], centres[asked], cells.depths[asked]).margin
-        suspect = central > -0.3 * self._room
-        suspect[suspect] = ~self.inequality.exempt(centres[suspect], centres[suspect])
-        can_deepen = cells.depths.sum(axis=1) < self._finest
-        tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-18
-        found = self._confirmed(cells, np.where(suspect, central, -np.inf), scores[:, n:]) | tiny
-        found |= suspect & (central > 0) & ~can_deepen
-        state = replace(state, work=state.work + int(pairs[min(count, len(pairs)) - 1]))
-        if found.any():
-            if __import__("os").environ.get("DEBUG"):
-                print(
-                    "    why",
-                    found.sum(),
-                    tiny.sum(),
-                    central[found][:3],
-                    cells.depths[found][0],
-                    bounds.margin[~holds][found][:3],
-                )
-            return replace(state, counterexamples=np.concatenate([centres[found], centres[suspect & ~found]]))
+        suspect, faulty = self._inspect(cells, of_noise)
+        suspects = np.concatenate([cells.centres[suspect], state.suspects])[:SUSPECTS]
+        state = replace(state, work=state.work + int(pairs[count - 1]), suspects=suspects)
+        if faulty.any():
+            return replace(state, faults=cells.centres[faulty])
 
-        # A piece that touches an edge fails the states on one side of it, however small their cell becomes.
-        deepen = can_deepen & (suspect | (noisiness > 8))
+        deepen = suspect | (of_noise.max(axis=1, initial=0) > of_state.max(axis=1))
+        deepen &= cells.depths.sum(axis=1) < self._finest
         finer = cells.at(deepen)
         if deepen.any():
-            finer.depths[np.arange(deepen.sum()), scores[deepen, n:].argmax(axis=1)] += 1
-        tree, halves = state.tree.halve(cells.at(~deepen), scores[~deepen, :n].argmax(axis=1))
+            finer.depths[np.arange(deepen.sum()), of_noise[deepen].argmax(axis=1)] += 1
+        tree, halves = state.tree.halve(cells.at(~deepen), of_state[~deepen].argmax(axis=1))
+        new = _join(finer, halves)
+        new = new.at(np.random.default_rng(state.work).permutation(len(new.number)))
         closed_now = tuple((group.number, group.depths) for group in closed)
-        return replace(state, tree=tree, open=_join(waiting, finer, halves), closed=state.closed + closed_now)
+        return replace(state, tree=tree, open=_join(new, waiting), closed=state.closed + closed_now)
+
+    def _inspect(self, cells: Cells, scores: Array) -> tuple[Array, Array]:
+        """Among a sample of open cells: whose centre has little margin, and where splitting is hopeless.
+
+        A centre has no width, so whatever it loses is lost to the noise's pieces, or is real.
+        """
+        centres, central = cells.centres, np.full(len(scores), -np.inf)
+        asked = np.arange(0, len(centres), len(centres) // SUSPECTS + 1)
+        asked = asked[~self.inequality.exempt(centres[asked], centres[asked])]
+        central[asked] = self.inequality.bounds(centres[asked], centres[asked], cells.depths[asked]).margin
+        tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-20
+        return central > -0.3 * self._room, tiny | self._confirmed(cells, central, scores)
 
     def _scores(self, cells: Cells, bounds: Bounds) -> Array:
         """How much each state and noise coordinate widens what the certificate is applied to."""
         widths = cells.hi - cells.lo
         scores = np.nan_to_num(bounds.influence, posinf=0) @ self.sensitivity
         scores[:, : widths.shape[1]] += widths / 2 * self.sensitivity
-        # What the affine forms could not attribute, such as a jump, is blamed on the least divided coordinates.
+        # What the affine forms cannot attribute, such as a jump, goes to the least divided coordinates.
         slack = np.nan_to_num(bounds.slack, nan=np.inf).clip(0, self._span) @ self.sensitivity
         relative = np.hstack([widths / self._span, 0.5**cells.depths])
         for group in (relative[:, : widths.shape[1]], relative[:, widths.shape[1] :]):

@@ -119,8 +119,6 @@ class Search:
         if attempt.proof is None or not (enough or better):
             return state
         finding = verify(attempt.proof)
-        if __import__("os").environ.get("DEBUG"):
-            print("  verify", finding)
         return (
             state if finding.failure_bound is None else replace(state, proof=attempt.proof, finding=finding)
         )

@@ -1,17 +1,18 @@
 """Table certificates: iterate the inequality on ever finer grids, with the worst cell standing for each box.
 
 They need no training and cope with jumps and with real risk, but their size grows fast with the dimension.
-Values start at 1 and only fall, so every iterate satisfies its row:
 
-    probability   V <- min(1, E[W])                   the table is log V
-    steps         V <- min(1, 1 - γ + γ E[W])         V / (1 - γ) is a discounted count of steps
-    stay          V <- max W, upward from 0           its zeros are the greatest closed set of cells
+    probability   V <- min(1, E[W]), down from 1              the table is log V
+    steps         V <- min(1, r + (1 - r) E[W]), down from 1  V / r is a discounted count of steps
+    stay          V <- max W, up from 0                       its zeros are the greatest closed set of cells
+
+Every downward iterate satisfies its row, so those two may stop at any time.
 """
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +34,17 @@ FIRST_CELLS, GROWTH, MAX_CELLS = 1024, 3, 2**26  # of a whole grid, reached or n
 LINKS_PER_STEP = 100_000_000
 SLACK = 1e-6  # relative: far above the kernel's rounding
 LEAST = 1e-30  # failure probability that a table tells from 0
-LAST = 0.9  # the steps row keeps the cells whose V is below this
+LEVEL = 0.9  # of the steps and stay rows
+
+
+class Rung(NamedTuple):
+    """The work on one grid."""
+
+    grid: Grid
+    depths: Array  # of the noise, in every cell
+    exploring: Exploring
+    solving: tuple[Abstraction, Array] | None = None  # once it is explored: the values so far
+    sweeps: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +54,14 @@ class Tabling(Attempt):
     pace: Array  # how far a step moves each coordinate
     steps: float  # that slow episodes take
     budget: int  # pairs of a cell and a noise piece, for one grid
-    rung: int = 0
     core: Obligation | None = None
-    grid: Grid | None = None
-    depths: Array | None = None
-    exploring: Exploring | None = None
-    abstraction: Abstraction | None = None
-    values: Array | None = None
-    sweeps: int = 0
+    height: int = 0  # how often the grid has grown
+    rung: Rung | None = None
+
+    @property
+    def rate(self) -> float:
+        """r, in the steps row."""
+        return 1 / (10 * self.steps + 50)
 
 
 class TableProver:
@@ -58,17 +69,21 @@ class TableProver:
         self._scene, self._claim = scene, claim
 
     def init(self, policy: Graph, paths: list[Array], steps: float, budget: int) -> Tabling:
-        scene, moves = self._scene, np.nan_to_num(np.concatenate([np.diff(path, axis=0) for path in paths]))
-        pace = np.clip(
-            np.sqrt((moves**2).sum(axis=0) / max(len(moves), 1)), 0.004 * scene.half, 0.3 * scene.half
+        half, moves = (
+            self._scene.half,
+            np.nan_to_num(np.concatenate([np.diff(path, axis=0) for path in paths])),
         )
-        visited = np.nan_to_num(np.concatenate([path[:-1] for path in paths]))
+        pace = np.sqrt((moves.clip(-half, half) ** 2).sum(axis=0) / max(len(moves), 1)).clip(
+            0.004 * half, 0.3 * half
+        )
+        visited = np.concatenate([path[: max(len(path) - 1, 1)] for path in paths])
         return Tabling(policy=policy, visited=visited, pace=pace, steps=steps, budget=budget)
 
     def status(self, state: Tabling) -> Status:
-        found = state.exploring
-        cells = 0 if found is None else sum(map(len, found.cells))
-        return Status("proving by table", f"{cells:,} cells", None if found is None else len(found.frontier))
+        if state.rung is None:
+            return Status("proving by table")
+        found = state.rung.exploring
+        return Status("proving by table", f"{sum(map(len, found.cells)):,} cells", len(found.frontier))
 
     def _kind(self, state: Tabling) -> str:
         if self._scene.holding and state.core is None:
@@ -76,142 +91,110 @@ class TableProver:
         return STEPS if self._scene.surely else PROBABILITY
 
     def _inequality(self, state: Tabling, table: Table | None = None) -> Inequality:
-        """Without a table, one that is good for nothing but its successors."""
+        """Without a table, one that serves only to give successors."""
         kind, claim = self._kind(state), self._claim
-        reach = int(np.sqrt(2 * np.log(30 * (state.steps + 1) / max(claim.allowed_failure, 1e-15)))) + 1
         table = table or Table(claim.states, Tree(1).partition(), np.zeros(1))
-        stage = (1 - SLACK) * self._rate(state) * (1 - LAST) if kind == STEPS else 0.0
-        if kind == STEPS and table.values.min() < LAST:
-            stage = (1 - SLACK) * self._rate(state) * float(1 - table.values[table.values < LAST].max())
-        row = Row(kind, table, 0.0 if kind == PROBABILITY else LAST, stage, min(reach, MAX_REACH))
-        return Inequality(claim, state.policy, row, state.core and state.core.row)
-
-    @staticmethod
-    def _rate(state: Tabling) -> float:
-        """1 - γ."""
-        return 1 / (10 * state.steps + 50)
+        # V - E[W] >= r (1 - E[W]), and in D that is at least r (1 - max V).
+        highest = float(table.values[table.values < LEVEL].max(initial=0.0))
+        stage = (1 - SLACK) * state.rate * (1 - highest) if kind == STEPS else 0.0
+        # Over a whole episode, the Gaussian tails must weigh well below the failure probability allowed.
+        reach = int(np.sqrt(2 * np.log(30 * (state.steps + 1) / max(claim.allowed_failure, 1e-15)))) + 1
+        row = Row(kind, table, 0.0 if kind == PROBABILITY else LEVEL, stage, min(reach, MAX_REACH))
+        return Inequality(claim, state.policy, row, None if state.core is None else state.core.row)
 
     def step(self, state: Tabling) -> Tabling:
-        state = replace(state, proof=None)
-        if state.grid is None or state.exploring is None or state.depths is None:
-            return self._lay_out(state)
-        grid, inequality = state.grid, self._inequality(state)
-        noise = inequality.pieces(state.depths)
-        if len(state.exploring.frontier):
-            exploring = explore(state.exploring, grid, inequality, noise, state.budget)
-            if exploring is None and os.environ.get("DEBUG"):
-                print("  table over", grid.shape, state.depths)
-            return replace(state, exploring=exploring, finished=exploring is None)
-        if state.abstraction is None or state.values is None:
-            abstraction = Abstraction.of(state.exploring, grid, noise)
-            values = np.full(len(abstraction.cells), float(inequality.row.kind != STAY))
-            state = replace(state, abstraction=abstraction, values=values, sweeps=0)
-            return self._iterate(state, grid, abstraction, values, noise.missing)
-        return self._iterate(state, grid, state.abstraction, state.values, noise.missing)
+        state, rung = replace(state, proof=None), state.rung
+        if rung is None:
+            cells = FIRST_CELLS * GROWTH**state.height
+            return (
+                replace(state, finished=True)
+                if cells > MAX_CELLS
+                else replace(state, rung=self._lay_out(state, cells))
+            )
+        inequality = self._inequality(state)
+        noise = inequality.pieces(rung.depths)
+        if len(rung.exploring.frontier):
+            exploring = explore(rung.exploring, rung.grid, inequality, noise, state.budget)
+            if exploring is None:
+                return replace(state, finished=True)
+            return replace(state, rung=rung._replace(exploring=exploring))
+        if rung.solving is None:
+            system = Abstraction.of(rung.exploring, rung.grid, noise)
+            values = np.full(len(system.cells), float(self._kind(state) != STAY))
+            return replace(state, rung=rung._replace(solving=(system, values)))
+        return self._iterate(state, rung, *rung.solving)
 
     def _starts(self, grid: Grid) -> Array:
         return grid.members(*grid.touched(*self._claim.initial.cover(*self._claim.whole)))
 
-    def _lay_out(self, state: Tabling) -> Tabling:
-        """The next grid, with cells in proportion to the pace, and noise pieces to match."""
-        scene, claim, staying = self._scene, self._claim, self._kind(state) == STAY
-        lo, hi = (claim.target.cover(*claim.whole)) if staying else claim.whole
-        lo, hi, size = lo.min(axis=0), hi.max(axis=0), FIRST_CELLS * GROWTH**state.rung
-        if size > MAX_CELLS:
-            return replace(state, finished=True)
+    def _lay_out(self, state: Tabling, cells: int) -> Rung:
+        """A grid of about this many cells: over the target for a core, else in proportion to the pace."""
+        claim, staying = self._claim, self._kind(state) == STAY
+        lo, hi = claim.target.cover(*claim.whole) if staying else claim.whole
+        lo, hi = lo.min(axis=0), hi.max(axis=0)
         counts = np.ones(len(lo)) if staying else (hi - lo) / state.pace
-        counts = np.ceil(counts * (size / counts.prod()) ** (1 / len(counts))).astype(int)
-        # Sides that miss the regions' round numbers by a hair keep cells from touching what they only border.
+        counts = np.ceil(counts * (cells / counts.prod()) ** (1 / len(counts))).astype(int)
         sides = zip(lo, hi, counts, claim.states.low, claim.states.high, strict=True)
-        grid = Grid(
-            tuple(np.unique([low, *np.linspace(a, b, count + 1), high]) for a, b, count, low, high in sides)
-        )
+        grid = Grid(tuple(np.unique([low, *np.linspace(a, b, n + 1), high]) for a, b, n, low, high in sides))
         if staying:
-            cells = grid.members(*grid.touched(lo[None], hi[None]))
-        else:
-            cells = np.concatenate([self._starts(grid), grid.touched(state.visited, state.visited)[0]])
-        exploring = Exploring.at(grid, cells)
-        depths = self._depths(state, (hi - lo) / counts, scene.goals if staying else scene.starts, size)
-        return replace(state, grid=grid, depths=depths, exploring=exploring, abstraction=None, values=None)
+            first = grid.members(*grid.touched(lo[None], hi[None]))
+        else:  # the cells on the policy's paths would be reached anyway
+            first = np.concatenate([self._starts(grid), grid.touched(state.visited, state.visited)[0]])
+        width = np.maximum((hi - lo) / counts, 1e-9 * self._scene.half)
+        return Rung(grid, self._depths(state, width, cells), Exploring.at(grid, first))
 
-    def _depths(self, state: Tabling, cell: Array, x: Array, cells: int) -> Array:
-        """Halve the noise where it is wider than a few cells, as far as the budget allows."""
-        claim, gaussian = self._claim, self._scene.noise.gaussian
-        depths = np.zeros(claim.noise_size, np.int8)
-        x = np.concatenate([x[:32], state.visited[:: len(state.visited) // 32 + 1]])
+    def _depths(self, state: Tabling, width: Array, cells: int) -> Array:
+        """Halve the noise where it moves the state by more than a cell, as often as is worth the work."""
+        depths, gaussians = np.zeros(self._claim.noise_size, np.int8), self._scene.noise.gaussian.sum()
+        x = state.visited[:: len(state.visited) // 64 + 1]
         bounds = self._inequality(state).bounds(x, x, np.tile(depths, (len(x), 1)))
-        spread = np.nan_to_num(bounds.influence[:, len(cell) :] + bounds.slack[:, None], posinf=0) / cell
-        widths = spread.max(axis=2).mean(axis=0)
-        affordable = np.log2(state.budget / cells) if gaussian.any() else 0
-        limit = min(
-            max(affordable, 2 * gaussian.sum(), 1 + state.rung // 2)
-            + 8 * (len(cell) == 1) * (not gaussian.any()),
-            MAX_DEPTH,
-        )
-        while len(widths) and widths.max() > 1 and depths.sum() + 1 <= limit:
-            depths[widths.argmax()] += 1
-            widths[widths.argmax()] /= 2
+        moved = np.nan_to_num(bounds.influence[:, len(width) :] + bounds.slack[:, None], posinf=0)
+        spreads = (moved / width).max(axis=2).mean(axis=0)
+        # Bounded noise rarely needs pieces. Gaussian noise, and any on a line, gets what the budget leaves.
+        halvings = max(1 + state.height // 2, 2 * gaussians)
+        if gaussians or len(width) == 1:
+            halvings = max(halvings, int(np.log2(state.budget / cells)) - 1)
+        while spreads.max(initial=0) > 1 and depths.sum() < min(halvings, MAX_DEPTH):
+            depths[spreads.argmax()] += 1
+            spreads[spreads.argmax()] /= 2
         return depths
 
-    def _iterate(
-        self, state: Tabling, grid: Grid, system: Abstraction, values: Array, tails: float
-    ) -> Tabling:
-        kind, rate = self._kind(state), self._rate(state)
-        starts = np.flatnonzero(np.isin(system.cells, self._starts(grid)))
+    def _iterate(self, state: Tabling, rung: Rung, system: Abstraction, values: Array) -> Tabling:
+        kind, starts = self._kind(state), np.flatnonzero(np.isin(system.cells, self._starts(rung.grid)))
         count = min(LINKS_PER_STEP // (len(system.members) + system.moves.size) + 1, 500)
         for _ in range(count):
-            worst, before = system.worst(values), values
+            before = values
             if kind == STAY:
-                values = np.maximum(before, worst.max(axis=1))
+                values = np.maximum(before, system.worst(before).max(axis=1))
             elif kind == STEPS:
-                values = np.minimum(rate + (1 - rate) * (worst @ system.masses), 1.0)
+                values = np.minimum(state.rate + (1 - state.rate) * system.expected(before), 1.0)
             else:
-                values = np.minimum((worst @ system.masses + tails + LEAST) * (1 + SLACK), 1.0)
+                values = np.minimum((system.expected(before) + LEAST) * (1 + SLACK), 1.0)
             settled = (np.abs(values - before) <= 1e-4 * np.minimum(values, 1 - values)).all()
             if settled or (kind == PROBABILITY and values[starts].max() < 0.01 * self._claim.allowed_failure):
                 break
         else:
-            if kind == STAY or state.sweeps < 20 * state.steps + 500:
-                return replace(state, values=values, sweeps=state.sweeps + count)
-        if kind == STEPS:  # keep only the cells from which no noise leads to a cell that is not kept
-            out = values >= LAST
-            while (out != (out := out | system.worst(out.view(np.int8)).any(axis=1))).any():
-                pass
-            values = np.where(out, 1.0, values)
-        if os.environ.get("DEBUG"):
-            print(
-                "  table",
-                kind,
-                grid.shape,
-                state.depths,
-                len(values),
-                len(system.members),
-                state.sweeps,
-                values[starts].max(),
-                (values < LAST).mean(),
-            )
-        finer = replace(state, grid=None, rung=state.rung + 1, abstraction=None, values=None)
-        if kind == STAY:
-            return (
-                replace(finer, core=self._obligation(state, grid, system, values), rung=0)
-                if not values.all()
-                else finer
-            )
-        if values.min() >= 1:
+            if kind == STAY or rung.sweeps < 20 * state.steps + 500:
+                return replace(
+                    state, rung=rung._replace(solving=(system, values), sweeps=rung.sweeps + count)
+                )
+        if kind == STEPS:
+            values = np.where(system.leading_to(values >= LEVEL), 1.0, values)
+        return self._conclude(state, rung, system.cells[values < 1], values[values < 1])
+
+    def _conclude(self, state: Tabling, rung: Rung, cells: Array, values: Array) -> Tabling:
+        """Offer what this grid gave, and go on to a finer one."""
+        kind, finer = self._kind(state), replace(state, rung=None, height=state.height + 1)
+        if not len(cells):
             return finer
-        return self._conclude(finer, state, self._obligation(state, grid, system, values))
-
-    def _obligation(self, state: Tabling, grid: Grid, system: Abstraction, values: Array) -> Obligation:
-        kept = values < 1
-        partition, places = grid.partition(system.cells[kept])
+        partition, places = rung.grid.partition(cells)
         table = np.ones(len(partition.parent) + 1)
-        table[places] = values[kept]
-        table = np.log(table) if self._kind(state) == PROBABILITY else table
-        row = self._inequality(state, Table(self._claim.states, partition, table)).row
-        return Obligation(row, partition, np.tile(np.asarray(state.depths), (len(table), 1)))
-
-    def _conclude(self, finer: Tabling, state: Tabling, last: Obligation) -> Tabling:
-        inequality = Inequality(self._claim, state.policy, last.row, state.core and state.core.row)
+        table[places] = values
+        table = np.log(table) if kind == PROBABILITY else table
+        inequality = self._inequality(state, Table(self._claim.states, partition, table))
+        obligation = Obligation(inequality.row, partition, np.tile(rung.depths, (len(table), 1)))
+        if kind == STAY:
+            return replace(finer, core=obligation, height=0)
         starts, bound, _ = split_starts(inequality, 1 / state.pace)
-        obligations = (last,) if state.core is None else (state.core, last)
+        obligations = (obligation,) if state.core is None else (state.core, obligation)
         return replace(finer, proof=Proof(self._claim, state.policy, obligations, starts), bound=bound)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from martlet.certifying import examples
 from martlet.certifying.losses import LOWEST, Examples, Knobs, Parameters, Rows
 from martlet.kernel.certificates import Network
-from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Row
+from martlet.kernel.inequality import PROBABILITY, STEPS, Row
 from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.rounding import Array
 from martlet.learning import optimiser
@@ -24,9 +23,6 @@ from martlet.model.evaluator import Weights
 from martlet.simulation.rollouts import Rollouts
 
 UPDATES = 200  # per round
-GUIDED_ROUNDS = (
-    2  # in which the policy's own paths are anchors, so that D starts as a sloping tube round them
-)
 KEPT = 1024  # counterexamples per row
 
 
@@ -79,25 +75,13 @@ class CertificateLearner:
         scene, rng = self.scene, self.scene.rng("certificate", state.attempt, state.rounds)
         state, seen = self._surveyed(self._eased(state), rng)
         drawn = tuple(
-            examples.draw(scene, kind, seen, found, self._anchors(kind, state, seen, rng), UPDATES, rng)
+            examples.draw(scene, kind, seen, found, state.anchors, state.knobs.margin, UPDATES, rng)
             for kind, found in zip(self.rows.kinds, state.counterexamples, strict=True)
         )
         knobs = Knobs(*np.array(state.knobs, np.float32))
         out = self._train(state.parameters, state.optimiser, state.hard, knobs, drawn)
         (parameters, adam, hard), (losses, worst) = jax.tree.map(np.asarray, out)
         loss = float(losses[-UPDATES // 4 :].sum(axis=1).mean())
-        if os.environ.get("DEBUG"):
-            print(
-                "  cert",
-                state.rounds,
-                np.round(state.knobs, 4).tolist(),
-                losses[-50:].mean(0).round(4),
-                np.median(worst[-25:], 0).round(2),
-                worst[-25:].max(0).round(2),
-                parameters.floor,
-                seen.missed,
-                len(seen.shaken),
-            )
         better = loss < 0.8 * state.lowest
         return replace(
             state,
@@ -112,7 +96,7 @@ class CertificateLearner:
 
     @staticmethod
     def _eased(state: Training) -> Training:
-        """Once the loss stalls, ask for less, step more finely and attend more to the few states that fail."""
+        """Once the loss stalls: ask for less, step more finely, and attend more to the hard states."""
         if state.stalls < 2:
             return state
         margin, scale, pad, rate, policy_rate, mining = state.knobs
@@ -135,24 +119,8 @@ class CertificateLearner:
             trusted
         )
 
-    def _anchors(
-        self, kind: str, state: Training, seen: examples.Survey, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        if kind == STAY:
-            return seen.shaken, np.full(len(seen.shaken), -0.3)
-        x = self.scene.starts
-        if len(state.anchors):
-            x = np.concatenate([x, rng.choice(state.anchors, len(x) // 8)])
-        ceilings, good = np.full(len(x), -1.0), np.flatnonzero(seen.times >= 0)
-        if state.rounds < GUIDED_ROUNDS and len(good):
-            at = rng.choice(good, 2 * len(x))
-            x = np.concatenate([x, seen.visited[at]])
-            ceilings = np.concatenate([ceilings, -1 - 2 * state.knobs.margin * seen.times[at]])
-        return x, ceilings
-
     def confront(self, state: Training, row: int, found: Array) -> Training:
         """Take in states at which the kernel could not close a row, and go on more gently."""
-        found = found[:: 2 * len(found) // KEPT + 1]
         knobs = state.knobs._replace(rate=state.knobs.rate * 0.75, policy_rate=state.knobs.policy_rate * 0.6)
         return replace(
             state,

@@ -27,7 +27,8 @@ class Form(NamedTuple):
     hi: Array
     size: Array  # at least |c| + Σ|G| + r: the scale of the next operation's rounding errors
 
-    def __getitem__(self, at: slice | Array) -> Form:  # type: ignore[override]
+    def take(self, at: slice | Array) -> Form:
+        """Some of the coordinates."""
         return Form(self.c[at], self.G[:, at], self.r[at], self.lo[at], self.hi[at], self.size[at])
 
 

@@ -183,7 +183,7 @@ def split(noise: tuple[Noise, ...], depths: Array, reach: int, whole: bool, stat
     hi = np.array([s.hi[at] for s, at in zip(strips, index, strict=True)]).reshape(-1, count, 1)
     z = forms.variables(lo, hi, states, symbols)
     ends = np.cumsum([len(part) for part in noise])
-    parts = [part.rescale(z[end - len(part) : end]) for part, end in zip(noise, ends, strict=True)]  # type: ignore[arg-type]
+    parts = [part.rescale(z.take(slice(end - len(part), end))) for part, end in zip(noise, ends, strict=True)]
     mass = forms.constant(1.0, z)
     for strip, at in zip(strips, index, strict=True):
         mass = rules.mul(mass, bounds(strip.mass, at))

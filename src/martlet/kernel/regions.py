@@ -122,7 +122,7 @@ class Ball(Region):
         """g = |x - center| - radius, with both squared in the 2-norm."""
         size = curves.square if self.norm == 2 else rules.absolute
         offsets = size(forms.sub(x, forms.constant(self.center, x)))
-        coordinates = [offsets[i : i + 1] for i in range(len(self.center))]
+        coordinates = [offsets.take(slice(i, i + 1)) for i in range(len(self.center))]
         distance = reduce(rules.maximum if self.norm == np.inf else forms.add, coordinates)
         g = forms.sub(distance, size(forms.constant(self.radius, x)))
         return g.lo[0], g.hi[0]

@@ -172,10 +172,11 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
     last_use = {arg: i for i, node in enumerate(graph.nodes) for arg in node.args}
     for i, node in enumerate(graph.nodes):
         args = [values[arg] for arg in node.args]
+        value: Form
         if node.op == "const":
             value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), inputs[0])
         elif node.op == "gather":
-            value = (args[0] if len(args) == 1 else concatenate(args))[node.data[0]]
+            value = (args[0] if len(args) == 1 else concatenate(args)).take(node.data[0])
         elif node.op == "linear":
             value = linear(args[0], *node.data)
         else:

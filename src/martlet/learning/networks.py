@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from martlet.kernel.graph import Graph
@@ -61,6 +62,13 @@ class Mlp:
         layers = (tuple(array.astype(np.float64) for array in layer) for layer in self.weights(parameters))
         nodes = tuple(replace(n, data=next(layers)) if n.op == "linear" else n for n in self.shape.nodes)
         return replace(self.shape, nodes=nodes)
+
+    def curvature(self, parameters: Weights) -> jax.Array:
+        """In proportion to what the kernel's bounds lose on a small cell, for the square of its width."""
+        (first, _), (second, _), (last, _) = self.weights(parameters)
+        return (
+            jnp.abs(last) @ (jnp.abs(second) @ (first**2).sum(axis=1) + ((second @ first) ** 2).sum(axis=1))
+        ).sum()
 
     def sensitivity(self, parameters: Weights) -> Array:
         """How fast the hidden units move with each input."""

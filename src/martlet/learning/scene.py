@@ -111,7 +111,7 @@ class Scene:
     def shake(
         self, rollouts: Rollouts, weights: Weights, x: Array, steps: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Let these states settle, then hold the noise at extremes. Gives the ends, and which are in the target."""
+        """Let states settle, then hold the noise at extremes. Gives the ends, and which are in the target."""
         fickleness, held = 10 ** rng.uniform(-2, 0, (SLOTS, 1)), self.corners(rng, SLOTS)
 
         def extremes(rng: np.random.Generator, burst: int, slots: int) -> Array:

@@ -92,7 +92,7 @@ class Teacher:
         )
 
     def _hold(self, x: jax.Array, u: jax.Array, steps: int, berth: float) -> tuple[jax.Array, jax.Array]:
-        """One move: hold the action for some steps. Gives the end, and the worst danger met (1 at failure)."""
+        """Hold an action for some steps. Gives the end, and the worst danger met, which is 1 at failure."""
         scene, w = self.scene, jnp.tile(self.scene.noise.centre, (len(x), 1))
 
         def step(_: int, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:

@@ -6,10 +6,9 @@ for coming near failure. The horizon grows until episodes finish; a run that sta
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +29,9 @@ BATCH = 64
 UPDATES = 40  # per round
 FIRST_HORIZON, LAST_HORIZON = 24, 768
 NOISE_STEPS = 256  # drawn per round, and reused from shifted places
-DEBUG = os.environ.get("DEBUG")
+SHOVE = (
+    1.0  # rollouts are pushed about by up to this share of each step, so that the policy learns to recover
+)
 
 
 class Knobs(NamedTuple):
@@ -75,7 +76,7 @@ class ThroughDynamics:
         self._train = jax.jit(self._round)
 
     def init(self, attempt: int = 0) -> Learning:
-        """The first attempt suits most problems. Later ones draw their knobs, and every other has a teacher."""
+        """The first attempt suits most problems. Later ones draw knobs, and every other has a teacher."""
         rng, knobs = self.scene.rng("policy", attempt), Knobs()
         taught = attempt % 2 == 1 and can_teach(self.scene)
         parameters = self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
@@ -103,19 +104,10 @@ class ThroughDynamics:
         if state.taught and not state.rounds:
             return self._lesson(state, rng)
         data = self._starts(rng, knobs), self._noise(rng), rng.integers(NOISE_STEPS, size=UPDATES)
-        numbers = jax.tree.map(np.asarray, knobs._replace(rate=np.float32(knobs.rate)))
+        numbers = jax.tree.map(np.asarray, knobs._replace(rate=cast(float, np.float32(knobs.rate))))
         out = self._train(state.parameters, state.optimiser, numbers, *data)
         parameters, adam, loss = jax.tree.map(np.asarray, out)
         trial = self.try_out(parameters, knobs.horizon, rng)
-        if DEBUG:
-            print(
-                "  policy",
-                state.attempt,
-                state.rounds,
-                np.round(knobs[:-1], 3).tolist(),
-                round(float(loss), 3),
-                np.round(trial[1:5], 3),
-            )
         stalled = not loss < 0.97 * state.lowest
         state = replace(
             state,
@@ -152,8 +144,6 @@ class ThroughDynamics:
             horizon=int(np.clip(1.5 * steps, FIRST_HORIZON, LAST_HORIZON)), rate=2e-3, effort=effort
         )
         best = self.try_out(parameters, knobs.horizon, rng)
-        if DEBUG:
-            print("  policy lesson", steps, best[1:5])
         return replace(state, knobs=knobs, parameters=parameters, best=best, rounds=1, finished=not steps)
 
     def _adapt(self, state: Learning, trial: Trial, stalled: bool) -> Learning:
@@ -186,7 +176,7 @@ class ThroughDynamics:
         scene, shape = self.scene, (UPDATES, BATCH)
         states = scene.system.states
         x = rng.choice(scene.starts, shape)
-        x = x + 0.02 * scene.half * rng.standard_normal(x.shape) * (rng.random((*shape, 1)) < 0.5)
+        x = x + 0.05 * scene.half * rng.standard_normal(x.shape) * (rng.random((*shape, 1)) < 0.5)
         anywhere = rng.uniform(states.low, states.high, x.shape)
         x = np.where(rng.random((*shape, 1)) < knobs.roaming, anywhere, x)
         return np.clip(x, states.low, states.high)
@@ -198,15 +188,18 @@ class ThroughDynamics:
         for column in range(harsh):
             hold = 4 ** int(rng.integers(4)) if scene.surely else 1
             z[:, column] = np.repeat(scene.corners(rng, NOISE_STEPS // hold), hold, axis=0)
-        return scene.noise.centre + scene.noise.scale * z
+        shoves = rng.uniform(-1, 1, (NOISE_STEPS, BATCH, len(scene.half))) * rng.uniform(0, SHOVE, (BATCH, 1))
+        return np.concatenate([scene.noise.centre + scene.noise.scale * z, shoves], axis=2)
 
     def _advance(
         self, parameters: Weights, x: jax.Array, w: jax.Array, knobs: Knobs
     ) -> tuple[tuple, jax.Array]:
         """One step of each rollout, its loss, and how deep in the target it ends."""
         scene = self.scene
+        w, shove = jnp.split(w, [scene.system.noise_size], axis=1)
         _, raw = closed_loop(scene.system, self.network.shape, self.network.weights(parameters), x, w)
         after = scene.tame(raw, x)
+        after += shove * jax.lax.stop_gradient(jnp.abs(after - x))
         depth = scene.depth(after)
         away = jax.nn.relu((0.9 if scene.holding else 0.7) - depth)
         loss = jnp.log1p(away) * (1 + knobs.blur * jnp.log1p(away))
@@ -264,5 +257,6 @@ class ThroughDynamics:
             parameters, adam = optimiser.descend(parameters, gradient, adam, knobs.rate)
             return (jax.tree.map(lambda p: p * (1 - 0.05 * knobs.rate), parameters), adam), loss
 
+        loss: jax.Array
         (parameters, adam), loss = jax.lax.scan(update, (parameters, adam), (starts, shifts))
         return parameters, adam, loss[UPDATES // 2 :].mean()

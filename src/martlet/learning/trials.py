@@ -41,5 +41,5 @@ def try_out(
     if scene.holding and won.any():
         shaken, held = scene.shake(rollouts, weights, ends, int(3 * steps) + 50, rng)
         ends = np.where(won[:, None], shaken, ends)
-    shares = (float(mask.mean()) for mask in (failed, ~won & ~failed, won & ~held))
-    return Trial(parameters, *shares, steps, None if (won & held).all() else ends[np.argmin(won & held)])
+    where = None if (won & held).all() else ends[np.argmin(won & held)]
+    return Trial(parameters, failed.mean(), (~won & ~failed).mean(), (won & ~held).mean(), steps, where)
