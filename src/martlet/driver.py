@@ -56,6 +56,10 @@ class Driver:
             isinstance(timeout, Real) and timeout > 0,
             f"`timeout` must be a positive number of seconds, but got {timeout!r}.",
         )
+        require(
+            progress is None or callable(progress),
+            f"`progress` must be a function that takes a status, such as print, but got {progress!r}.",
+        )
         self._start, self._timeout = time.monotonic(), timeout
         self._handlers: dict[int, Any] = {}
         self.report: Progress = progress or (lambda status: None)

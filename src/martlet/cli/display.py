@@ -59,7 +59,7 @@ def summarise(result: Result) -> None:
         cost = "" if estimate.mean_cost is None else f", at a mean cost of {estimate.mean_cost:.4g}"
         rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} reach the target{cost}"))
     rows += [("policy", f"sha256 {result.policy_sha256[:16]}"), ("time", f"{result.seconds:.1f} s")]
-    rows.append(("saved in", result.out and str(result.out)))
+    rows.append(("saved in", None if result.out is None else str(result.out)))
     console = Console(soft_wrap=True, highlight=False)
     console.print(Text.assemble((result.verdict, f"bold {COLOURS[result.verdict]}"), ": ", result.claim))
     for label, text in rows:

@@ -19,19 +19,20 @@ from martlet.model.builder import Builder, Value, Wires
 from martlet.model.policy import Policy
 
 _ELEMENTWISE = {operator: op for op, operator in OPERATORS.items()}
+_LEAK = float(np.float32(0.01))  # LeakyRelu's default
 
 
 def _affine(b: Builder, x: Wires, matrix: Array, bias: Any = 0.0) -> Wires:
     """x @ matrix + bias, for one row x."""
-    require(isinstance(x, Wires) and not isinstance(matrix, Wires), "its weights are not fixed")
+    require(isinstance(x, Wires) and not isinstance(matrix, Wires), "a layer is not of the form x @ weights")
     require(matrix.ndim == 2 and x.ids.size == len(matrix), "a layer's sizes do not match")
     return Wires(b.linear(matrix.T, x, np.ravel(bias)).ids.reshape(*x.shape[:-1], -1))
 
 
-def _gemm(b: Builder, x: Wires, matrix: Array, bias: Any = 0.0, **given: Any) -> Wires:
+def _gemm(b: Builder, x: Wires, matrix: Array, bias: Any = None, **given: Any) -> Wires:
     plain = (given.get("alpha", 1), given.get("beta", 1), given.get("transA", 0)) == (1, 1, 0)
     require(plain and not isinstance(bias, Wires), "it has a Gemm node that is not a plain layer")
-    return _affine(b, x, matrix.T if given.get("transB") else matrix, bias)
+    return _affine(b, x, matrix.T if given.get("transB") else matrix, 0.0 if bias is None else bias)
 
 
 def _clip(b: Builder, x: Value, low: Any = None, high: Any = None, **given: Any) -> Value:
@@ -67,7 +68,7 @@ _OTHERS: dict[str, Callable[..., Value]] = {
     "Unsqueeze": lambda b, x, axes: Wires(np.expand_dims(x.ids, _axes(axes))),
     "Concat": lambda b, *xs, axis: Wires(np.concatenate([x.ids for x in xs], axis)),
     "Gather": lambda b, x, at, axis=0: Wires(np.take(x.ids, at, axis)),
-    "LeakyRelu": lambda b, x, alpha=float(np.float32(0.01)): b.apply(
+    "LeakyRelu": lambda b, x, alpha=_LEAK: b.apply(
         "sub", b.apply("relu", x), b.apply("mul", alpha, b.apply("relu", b.apply("neg", x)))
     ),
 }
@@ -91,6 +92,8 @@ def _convert(model: onnx.ModelProto) -> Policy:
     values: dict[str, Any] = {"": None} | {
         tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer
     }
+    broken = [name for name, value in values.items() if name and np.isnan(value).any()]
+    require(not broken, f"it holds NaN in {', '.join(broken)}")
     inputs = [entry for entry in graph.input if entry.name not in values]
     require(len(inputs) == 1 and graph.output, f"it has {len(inputs)} inputs, and a policy has one")
     kind = inputs[0].type.tensor_type
@@ -118,6 +121,10 @@ def _convert(model: onnx.ModelProto) -> Policy:
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """The policy in an ONNX file: a feed-forward network in float32, whose first output is the action."""
+    require(
+        isinstance(path, str | os.PathLike),
+        f"A policy is the path of an ONNX file, or a result's `policy`, but got {path!r}.",
+    )
     try:
         model = onnx.load(path, format="protobuf")
         onnx.checker.check_model(model)
@@ -130,6 +137,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         return _convert(model)
     except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
         raise InputError(
-            f"Cannot use {path} as a policy: {error}. Export a deterministic feed-forward network in float32; "
-            "docs/reference.md lists the operators."
+            f"Cannot use {path} as a policy: {error}. Export a deterministic feed-forward network in "
+            "float32; docs/reference.md lists the operators."
         ) from None

@@ -42,7 +42,7 @@ class Stability:
 
 @dataclass(frozen=True, kw_only=True)
 class ReachAvoid:
-    """With at least this probability, the system reaches `target` without failure (within `horizon` steps)."""
+    """With at least this probability, a run reaches `target` without failure (within `horizon` steps)."""
 
     initial: Region
     target: Region
@@ -58,7 +58,8 @@ class ReachAvoid:
             f"`probability` must be a number in (0, 1], such as 0.999, but got {p!r}.",
         )
         require(
-            horizon is None or (isinstance(horizon, Integral) and horizon >= 1),
+            horizon is None
+            or (isinstance(horizon, Integral) and not isinstance(horizon, bool) and horizon >= 1),
             f"ReachAvoid: `horizon` must be a whole number of steps, at least 1, but got {horizon!r}.",
         )
 
@@ -91,8 +92,8 @@ class Problem:
             )
         require(
             not _overhangs(self.initial, states),
-            f"`initial` {self.initial!r} reaches outside `states` {states!r}, where every start is a failure. "
-            "Shrink it, or widen `states`.",
+            f"`initial` {self.initial!r} reaches outside `states` {states!r}, where every start is a "
+            "failure. Shrink it, or widen `states`.",
         )
 
     @property
@@ -133,8 +134,17 @@ class Problem:
                 "Martlet does not prove claims with a `horizon`. Leave it out to prove that the target is "
                 "reached at some time; `simulate` can then test the policy against the horizon."
             )
+        return self._traced()
+
+    def check_equations(self) -> None:
+        """Refuse what would otherwise run and mislead, such as np.random or an index out of range."""
+        self._traced()
+
+    def _traced(self) -> Claim:
         system = self.system
         n, k = system.state_size, system.noise_size
+        if self.cost is not None:
+            trace(self.cost, "cost", 1, x=n, u=system.action_size)
 
         def traced(leaf: Region) -> Region:
             return Level(trace(leaf.g, "g", 1, x=n)) if isinstance(leaf, Sublevel) else leaf

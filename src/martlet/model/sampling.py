@@ -62,7 +62,7 @@ class RegionSampler:
         return np.asarray(self._inside(np.resize(x, (BATCH, x.shape[1]))))[: len(x)]
 
     def uniform(self, rng: np.random.Generator, count: int) -> Array:
-        """Uniform states. Parts of lower dimension than the rest, such as a point beside a box, have no share."""
+        """Uniform states. A part of lower dimension, such as a point beside a box, has no share."""
         wide = self.hi > self.lo
         top = wide.sum(axis=1) == wide.sum(axis=1).max()
         volume = np.where(wide, self.hi - self.lo, 1.0).prod(axis=1) * top
@@ -77,15 +77,15 @@ class RegionSampler:
 
     def spread(self, rng: np.random.Generator, count: int) -> Array:
         """States of every part alike, half of them with coordinates pushed out to faces and corners."""
+        return self._collect(lambda: self.edges(rng), count)
 
-        def candidates() -> Array:
-            box = rng.integers(len(self.lo), size=BATCH)
-            share = rng.random((BATCH, self.lo.shape[1]))
-            pushed = rng.random(share.shape) < rng.uniform(-1, 2, (BATCH, 1)) - 0.5
-            x = rng.uniform(self.lo[box], self.hi[box])
-            return np.where(pushed, np.where(share < 0.5, self.lo[box], self.hi[box]), x)
-
-        return self._collect(candidates, count)
+    def edges(self, rng: np.random.Generator) -> Array:
+        """BATCH candidates for `spread`. They lie in the covering boxes, and need not lie in the region."""
+        box = rng.integers(len(self.lo), size=BATCH)
+        share = rng.random((BATCH, self.lo.shape[1]))
+        pushed = rng.random(share.shape) < rng.uniform(-1, 2, (BATCH, 1)) - 0.5
+        x = rng.uniform(self.lo[box], self.hi[box])
+        return np.where(pushed, np.where(share < 0.5, self.lo[box], self.hi[box]), x)
 
     def _collect(self, candidates: Callable[[], Array], count: int) -> Array:
         found: list[Array] = []

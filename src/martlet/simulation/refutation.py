@@ -1,4 +1,4 @@
-"""Look for a start from which a policy breaks its claim. Rounds of rollouts narrow the field; fresh ones decide."""
+"""Look for a start from which a policy breaks its claim. Heats narrow the field; fresh rollouts decide."""
 
 from __future__ import annotations
 
@@ -14,18 +14,19 @@ from martlet.simulation.confidence import REFUTATION_RISK, lower_bound
 from martlet.simulation.rollouts import Rollouts
 
 HEATS = ((512, 8), (64, 128), (8, 1024))  # starts, and episodes from each
-FINALS = (1024, 4096, 16384, 65536)  # episodes in each test of the worst start
-RISK = REFUTATION_RISK / (len(FINALS) + 1)  # one more share is for the test of the average
+FINALS = (1024, *[4096] * 16)  # fresh episodes from the worst start; each round tests their running total
+ROUNDS = (*HEATS, *((1, episodes) for episodes in FINALS))
+RISK = REFUTATION_RISK / (len(ROUNDS) + 1)  # one more share is for the test of the average
 
 
 @dataclass(frozen=True)
 class Suspects:
     starts: Array  # the worst first
     rounds: int = 0
-    evidence: tuple[int, int] | None = (
-        None  # failures and episodes that refute the claim from the first start
-    )
-    failing: tuple[Array, ...] = ()
+    failures: int = 0  # from the first start, of `episodes` that may count against it
+    episodes: int = 0
+    rate: float = 0.0  # its failure probability is at least this, allowing for every start and round
+    failing: tuple[Array, ...] = ()  # its paths, once they refute the claim
 
 
 @dataclass(frozen=True)
@@ -36,27 +37,32 @@ class Refutation:
     probability: float
     limit: int
     seed: tuple[int, ...]
+    linger: int = 0  # steps in which the target ends no episode
 
     def init(self) -> Suspects:
         return Suspects(self.starts)
 
     def done(self, state: Suspects) -> bool:
-        return state.evidence is not None or not len(state.starts) or state.rounds == len(HEATS) + len(FINALS)
+        return bool(state.failing) or not len(state.starts) or state.rounds == len(ROUNDS)
 
     def status(self, state: Suspects) -> Status:
         return Status("looking for a failing start", f"{len(state.starts)} left")
 
     def step(self, state: Suspects) -> Suspects:
-        final = state.rounds >= len(HEATS)
-        count, episodes = (1, FINALS[state.rounds - len(HEATS)]) if final else HEATS[state.rounds]
+        (count, episodes), allowed = ROUNDS[state.rounds], 1 - self.probability
         starts, rng = state.starts[:count], np.random.default_rng([*self.seed, state.rounds])
         tally, _, paths = self.rollouts.run(
-            weights_of(self.policy.graph), starts.repeat(episodes, 0), self.limit, rng
+            weights_of(self.policy.graph), starts.repeat(episodes, 0), self.limit, rng, linger=self.linger
         )
         failures = self.rollouts.breaks(tally.outcome).reshape(-1, episodes).sum(axis=1)
-        state, allowed = replace(state, rounds=state.rounds + 1), 1 - self.probability
-        if final and lower_bound(int(failures[0]), episodes, RISK) > allowed:
-            return replace(state, evidence=(int(failures[0]), episodes), failing=tuple(paths.values()))
+        state = replace(state, rounds=state.rounds + 1)
+        if count == 1 or (allowed == 0 and paths):  # at probability 1, any failure is a counterexample
+            at = max((i // episodes for i in paths), key=lambda start: failures[start], default=0)
+            hits, trials = state.failures + int(failures[at]), state.episodes + episodes
+            rate = lower_bound(hits, trials, RISK / len(starts))
+            failing = tuple(path for i, path in paths.items() if i // episodes == at and rate > allowed)
+            kept = starts[[at]] if hits > allowed * trials / 2 else starts[:0]
+            return Suspects(kept, state.rounds, hits, trials, rate, failing)
         order = np.argsort(-failures, kind="stable")
         hopeless = tally.steps.mean() > self.limit / 2 and not failures.any()
         # Past the first heat, a start stays in only if it fails nearly as often as the claim allows.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -32,22 +32,38 @@ def _writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another `--out`.") from None
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 class RunFolder:
-    """Use it in a `with` block, which keeps other runs out. Without a path, it writes nothing."""
+    """Use it in a `with` block, which keeps other runs out. Without a path, it writes nothing.
+
+    A folder that it made goes again if the run leaves it empty.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None, overwrite: bool) -> None:
+        require(
+            path is None or isinstance(path, str | os.PathLike),
+            f"`out` must be the path of a folder, but got {path!r}.",
+        )
         self.path, self._overwrite, self._held = None if path is None else Path(path), overwrite, ExitStack()
 
     def __enter__(self) -> RunFolder:
         if self.path is None:
             return self
         with _writing(self.path), ExitStack() as held:
+            for folder in (*reversed(self.path.parents), self.path):
+                if not folder.exists():
+                    held.callback(_remove_if_empty, folder)
             self.path.mkdir(parents=True, exist_ok=True)
             held.callback(self._unlock, held.enter_context(FileLock(self.path / ".lock", timeout=0)))
             found = [name for name in FILES if (self.path / name).exists()]
             require(
                 self._overwrite or not found,
-                f"{self.path} already holds {', '.join(found)}. Choose another `--out`, or pass `--overwrite`.",
+                f"{self.path} already holds {', '.join(found)}. "
+                "Choose another `--out`, or pass `--overwrite`.",
             )
             self._held = held.pop_all()
         return self

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
@@ -13,12 +17,14 @@ from typing import TYPE_CHECKING, TypeAlias
 from martlet.errors import InputError, require
 from martlet.formats.onnx_reader import load_policy
 from martlet.model.policy import Policy
-from martlet.model.source import locate_error
+from martlet.model.source import locate
 
 if TYPE_CHECKING:
     from martlet.model.problem import Problem
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_siblings: list[str] = []  # the modules that the last problem file imported from beside itself
 
 
 def as_problem(source: Problem | PathLike, probability: float | None) -> Problem:
@@ -31,7 +37,8 @@ def as_problem(source: Problem | PathLike, probability: float | None) -> Problem
         names = vars(_run_file(Path(source)))
         require(
             "problem" in names,
-            f"{source} defines no `problem`. End it with `problem = ml.Problem(system, spec)`.",
+            f"{source} defines no `problem`. End it with `problem = ml.Problem(system, spec)`, outside any "
+            "function or `__main__` block.",
         )
         source = names["problem"]
     if not isinstance(source, Problem):
@@ -48,34 +55,65 @@ def _run_file(path: Path) -> ModuleType:
             f"{path} is not a built-in problem, and as a file: {error.strerror}. "
             "Give a Python file that defines `problem`, or a name from `martlet list`."
         ) from None
+    require(b"\0" not in code, f"{path} is not a Python file in UTF-8. Save it as one.")
     module = sys.modules["martlet_problem"] = ModuleType("martlet_problem")
-    module.__file__, folder = str(path), str(path.resolve().parent)
-    sys.path.insert(0, folder)
+    module.__file__ = str(path.absolute())
     try:
-        require(b"\0" not in code, f"{path} is not a Python file in UTF-8. Save it as one.")
-        exec(compile(code, str(path), "exec", dont_inherit=True), vars(module))
-    except InputError as error:
-        where = "" if f" at {path}:" in str(error) else locate_error(error)
-        raise InputError(f"{error}\nThis is{where}." if where else str(error)) from None
-    except SyntaxError as error:
-        raise InputError(f"Fix the syntax error at {error.filename}:{error.lineno}: {error.msg}.") from None
+        with _as_script(path):
+            exec(compile(code, str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Fix the {type(error).__name__}{locate_error(error) or f' in {path}'}: {error}"
-        ) from None
-    finally:
-        sys.path.remove(folder)
+        raise InputError(_explain(error, path)) from None
     return module
 
 
-def as_policy(source: Policy | PathLike) -> Policy:
-    if isinstance(source, Policy):
-        return source
-    require(
-        isinstance(source, str | os.PathLike),
-        f"`policy` must be the path of an ONNX file, or a result's `policy`, but got {source!r}.",
+@contextmanager
+def _as_script(path: Path) -> Iterator[None]:
+    """The file sees its own folder and no arguments, and it leaves the working folder as it was.
+
+    Its siblings are imported afresh: an earlier problem's may have the same names and other constants.
+    """
+    while _siblings:
+        sys.modules.pop(_siblings.pop(), None)
+    folder, known, arguments = path.resolve().parent, set(sys.modules), sys.argv
+    sys.path.insert(0, str(folder))
+    sys.argv = [str(path)]
+    try:
+        with chdir(os.curdir):
+            yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.argv = arguments
+        for name in set(sys.modules) - known:
+            file, home = Path(getattr(sys.modules[name], "__file__", None) or ""), folder / name.split(".")[0]
+            if file == home.with_suffix(".py") or file.is_relative_to(home):
+                _siblings.append(name)
+
+
+def _explain(error: BaseException, path: Path) -> str:
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    # A dataclass's own __init__ has the file name "<string>".
+    where = locate((frame.filename, frame.lineno) for frame in frames if frame.filename != "<string>")
+    if isinstance(error, InputError):
+        return str(error) if f" at {path}:" in str(error) or not where else f"{error}\nThis is{where}."
+    if isinstance(error, SyntaxError):
+        return f"Fix the syntax error at {error.filename}:{error.lineno}: {error.msg}."
+    if isinstance(error, SystemExit):
+        return f'{path} exits{where}. Move that under `if __name__ == "__main__":`.'
+    message, martlet = (
+        f"Fix the {type(error).__name__}{where or f' in {path}'}: {error}",
+        import_module("martlet"),
     )
-    return load_policy(source)
+    if isinstance(error, TypeError) and (name := str(error).split(".__init__()")[0]) in martlet.__all__:
+        given = inspect.signature(getattr(martlet, name)).parameters.values()
+        call = ", ".join(
+            p.name + "=..." * (p.kind is p.KEYWORD_ONLY or p.default is not p.empty) for p in given
+        )
+        return f"{message}. Write ml.{name}({call})."
+    return message
+
+
+def as_policy(source: Policy | PathLike) -> Policy:
+    return source if isinstance(source, Policy) else load_policy(source)
 
 
 def as_count(name: str, value: object, least: int) -> int:

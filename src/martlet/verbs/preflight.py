@@ -13,6 +13,7 @@ from martlet.kernel.rounding import Array
 from martlet.learning.scene import Scene
 from martlet.model.problem import Problem
 from martlet.model.regions import gaps
+from martlet.model.sampling import BATCH, RegionSampler
 from martlet.model.staging import as_vector
 from martlet.simulation.episodes import failing
 from martlet.verbs.sentences import point
@@ -35,12 +36,30 @@ def check_cost(problem: Problem) -> None:
     if (paid < 0).any():
         at = np.nanargmin(paid)
         raise InputError(
-            f"`cost` is {paid[at]:.4g} at x = {point(x[at])}, u = {point(u[at])}, but a cost is never negative. "
-            "Square it, or add a constant."
+            f"`cost` is {paid[at]:.4g} at x = {point(x[at])}, u = {point(u[at])}, but a cost is never "
+            "negative. Square it, or add a constant."
         )
 
 
+def check_starts(problem: Problem) -> None:
+    """Look for a start in `unsafe`, also where the two only touch: at a corner, a face or its middle."""
+    if problem.unsafe is None:
+        return
+    both = RegionSampler("initial", problem.initial & problem.unsafe, problem.system.states)
+    if not len(both.lo):
+        return
+    x = np.concatenate([(both.lo + both.hi) / 2, both.edges(np.random.default_rng(0))])[:BATCH]
+    bad = both.holds(x)
+    default = " Without an `initial`, every state is a start: give one." * (problem.spec.initial is None)
+    require(
+        not bad.any(),
+        f"The start {point(x[bad.argmax()])} lies in `unsafe`, so no policy can succeed from it. "
+        f"Regions are closed: leave a gap between `initial` and `unsafe`.{default}",
+    )
+
+
 def check_solvable(scene: Scene, claim: Claim) -> None:
+    check_starts(scene.problem)
     problem, system, rng = scene.problem, scene.system, np.random.default_rng(0)
     x, u = _anywhere(problem, rng)
     w, noise = scene.noise.draw(rng, SAMPLES), scene.noise
@@ -55,21 +74,12 @@ def check_solvable(scene: Scene, claim: Claim) -> None:
             scene.holding | (gaps(problem.target, starts[:SAMPLES]) > 0)
         )
         return (
-            failing(problem, starts),
             failing(problem, goals),
             lost,
             system.advance(*map(jnp.asarray, (x, u, w))),
         )
 
-    bad_starts, bad_goals, lost, after = map(np.asarray, jax.jit(probe)(scene.starts, scene.goals))
-    default = (
-        " Without an `initial`, every state is a start: give one." if problem.spec.initial is None else ""
-    )
-    require(
-        not bad_starts.any(),
-        f"The start {point(scene.starts[bad_starts.argmax()])} lies in `unsafe`, so no policy can succeed from "
-        f"it. Regions are closed: leave a gap between `initial` and `unsafe`.{default}",
-    )
+    bad_goals, lost, after = map(np.asarray, jax.jit(probe)(scene.starts, scene.goals))
     require(
         not bad_goals.all(), "`target` lies inside `unsafe`, which wins where they overlap. Move one of them."
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from martlet.driver import Driver, Progress, complete
+from martlet.driver import Driver, Progress, Status, complete
 from martlet.formats import onnx_writer
 from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
@@ -60,7 +60,10 @@ def simulate(
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
     policy = as_policy(policy).fitted(system.observation_size, system.actions)
     with driver, float64():
+        driver.report(Status("tracing the equations"))
+        problem.check_equations()
         preflight.check_cost(problem)
+        preflight.check_starts(problem)
         initial = RegionSampler("initial", problem.initial, system.states)
         extremes = initial.spread(np.random.default_rng(seed), refutation.HEATS[0][0])
         with RunFolder(out, overwrite) as folder:
@@ -69,8 +72,11 @@ def simulate(
             census = replace(pilot, episodes=episodes or _planned(problem, complete(pilot)), seed=(seed, 1))
             count = driver.run(census)
             starts = np.concatenate([[path[0] for path in count.failing] or extremes[:0], extremes])
-            suspects = driver.run(Refutation(rollouts, policy, starts, problem.probability, limit, (seed, 2)))
-            judgement = _judge(problem, census, count, suspects, driver.stopped)
+            linger = limit if isinstance(problem.spec, Stability) else 0  # it may fail after it arrives
+            suspects = driver.run(
+                Refutation(rollouts, policy, starts, problem.probability, limit, (seed, 2), linger)
+            )
+            judgement = _judge(problem, census, count, suspects, driver)
             result = Result(
                 verdict=judgement.verdict,
                 claim=judgement.claim,
@@ -95,35 +101,37 @@ def _planned(problem: Problem, pilot: Count) -> int:
     return int(min(max(20 * needed, 10 * evidence.EPISODES), MAX_EPISODES))
 
 
-def _judge(
-    problem: Problem, census: Census, count: Count, suspects: Suspects, stopped: str | None
-) -> _Judgement:
+def _judge(problem: Problem, census: Census, count: Count, suspects: Suspects, driver: Driver) -> _Judgement:
     p, low = problem.probability, lower_bound(count.successes, count.episodes)
     within = f" within {problem.horizon} steps" if problem.horizon else ""
 
-    def refuted(failures: int, episodes: int, where: str, failing: tuple[Array, ...]) -> _Judgement:
-        rate = sentences.at_least(lower_bound(failures, episodes, refutation.RISK), 3)
+    def refuted(
+        failures: int, episodes: int, bound: float, where: str, failing: tuple[Array, ...]
+    ) -> _Judgement:
+        rate = sentences.at_least(bound, 3)
         misses = f"fails or does not arrive{within}" if within else "fails"
         return _Judgement(
             "refuted",
-            f"{where}, the policy {misses} with probability at least {rate}, where the claim allows {1 - p:.3g}, "
-            "at confidence 1 - 1e-6.",
+            f"{where}, the policy {misses} with probability at least {rate}, where the claim allows "
+            f"{1 - p:.3g}, at confidence 1 - 1e-6.",
             f"{failures:,} of {episodes:,} episodes fail; one runs from {sentences.point(failing[0][0])} to "
-            f"{sentences.point(failing[0][-1])}. See {FAILURES}, or let `solve` learn another policy.",
+            f"{sentences.point(failing[0][-1])}. See {FAILURES} in the run's folder, or let `solve` "
+            "learn another policy.",
             failing,
         )
 
-    if suspects.evidence is not None:
-        return refuted(
-            *suspects.evidence, f"From the start {sentences.point(suspects.starts[0])}", suspects.failing
-        )
-    if census.done(count) and lower_bound(count.failures, count.episodes, refutation.RISK) > 1 - p:
-        return refuted(count.failures, count.episodes, "On average over the starts", count.failing)
-    if stopped:
-        return _Judgement("unknown", reason=f"{stopped} before the test was over. Try a longer `--timeout`.")
+    if suspects.failing:
+        where = f"From the start {sentences.point(suspects.starts[0])}"
+        return refuted(suspects.failures, suspects.episodes, suspects.rate, where, suspects.failing)
+    if census.done(count) and (rate := lower_bound(count.failures, count.episodes, refutation.RISK)) > 1 - p:
+        return refuted(count.failures, count.episodes, rate, "On average over the starts", count.failing)
+    if driver.stopped:
+        advice = "Run it again, to its end." if driver.interrupted else "Try a longer `--timeout`."
+        return _Judgement("unknown", reason=f"{driver.stopped} before the test was over. {advice}")
     claim = (
-        f"On average over the starts, the policy reaches the target{within} without failure with probability at "
-        f"least {sentences.at_least(low)}, at {CONFIDENCE:.0%} confidence, at the sampling instants."
+        f"On average over the starts, the policy reaches the target{within} without failure with "
+        f"probability at least {sentences.at_least(low)}, at {CONFIDENCE:.0%} confidence, "
+        "at the sampling instants."
     )
     if low >= p:  # never for p = 1, and so never for stability
         return _Judgement("validated", claim)
@@ -141,9 +149,15 @@ def _shortfall(problem: Problem, census: Census, count: Count) -> str:
         )
     if problem.probability == 1:
         what = "stability" if isinstance(problem.spec, Stability) else "probability 1"
-        return f"Rollouts can never establish {what}, though none contradicts it. That takes a proof: use `solve`."
+        return (
+            f"Rollouts can never establish {what}, though none contradicts it. "
+            "That takes a proof: use `solve`."
+        )
     if count.episodes < needed:
-        return f"This probability takes at least {needed:,} episodes without a failure. Pass as many to `--episodes`."
+        return (
+            f"This probability takes at least {needed:,} episodes without a failure. "
+            "Pass as many to `--episodes`."
+        )
     return (
         f"{count.successes:,} of {count.episodes:,} episodes succeed, which neither confirms nor contradicts "
         f"{problem.probability!r}. Try more `--episodes`, or a lower `--probability`."
