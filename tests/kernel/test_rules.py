@@ -246,7 +246,7 @@ def test_these_tests_fail_without_outward_rounding(op, monkeypatch):
 
 def bound(op, *sides):
     x = box_form(*zip(*sides, strict=True))
-    return element(rules.RULES[op](*(x[i : i + 1] for i in range(len(sides)))), (0, 0, 0))
+    return element(rules.RULES[op](*(x.take([i]) for i in range(len(sides)))), (0, 0, 0))
 
 
 SMOOTH = [
@@ -329,7 +329,7 @@ def test_one_undefined_point_makes_the_result_undefined(op, sides):
 
 def test_a_norm_is_defined_at_the_origin():
     x = box_form([[-1, -1], [0, 0], [0, -1e-200]], [[1, 1], [0, 0], [1e-200, 0]])
-    norm = curves.sqrt(forms.add(curves.square(x[:1]), curves.square(x[1:])))
+    norm = curves.sqrt(forms.add(curves.square(x.take([0])), curves.square(x.take([1]))))
     assert (norm.lo == 0).all() and np.allclose(norm.hi.ravel(), [2**0.5, 0, 0])
 
 

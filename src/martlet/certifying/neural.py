@@ -16,6 +16,7 @@ from martlet.kernel.proof import Obligation, Proof
 from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.trials import Trial
 
+ROUND = 15_000  # the work in a round of training
 MAX_PAIRS = 32_000_000  # of a cell and a noise piece, for one obligation
 
 
@@ -24,8 +25,8 @@ class Certifying(Attempt):
     training: Training
     refining: Refining | None = None
     obligations: tuple[Obligation, ...] = ()  # closed so far, for the current networks
+    not_before: int = 0  # the round at which the kernel may be asked again
     budget: int = 500_000  # pairs, after which the open cells go back to training and the budget grows
-    work: int = 0  # pairs, in all
 
 
 class NeuralProver:
@@ -49,8 +50,9 @@ class NeuralProver:
             return self._refine(state, state.refining)
         if self._trainer.exhausted(state.training) or state.budget > MAX_PAIRS:
             return replace(state, finished=True)
-        state = replace(state, training=self._trainer.step(state.training), obligations=())
-        return replace(state, refining=self._refinement(state).init()) if state.training.fits else state
+        state = replace(state, training=self._trainer.step(state.training), obligations=(), work=state.work + ROUND)
+        ready = state.training.fits and state.training.rounds >= state.not_before
+        return replace(state, refining=self._refinement(state).init()) if ready else state
 
     def _refinement(self, state: Certifying) -> Refinement:
         row, sensitivity, room = self._trainer.candidate(state.training, len(state.obligations))
@@ -71,7 +73,9 @@ class NeuralProver:
             training = self._trainer.confront(
                 state.training, index, np.concatenate([found[:32], refining.suspects])
             )
-            return replace(state, training=training, stuck=(inequality.row.kind, found[0]))
+            # The dearer a failed proof was, the more training is worth doing before the next.
+            not_before = training.rounds + min(refining.work // (2 * ROUND), 12)
+            return replace(state, training=training, not_before=not_before, stuck=(inequality.row.kind, found[0]))
         state = replace(state, obligations=(*state.obligations, refinement.obligation(refining)))
         if index + 1 < len(self._trainer.rows.kinds):
             return replace(state, refining=self._refinement(state).init())

@@ -20,8 +20,7 @@ from martlet.learning.trials import Trial
 from martlet.model.policy import Policy
 
 CERTIFICATES = ("auto", "neural", "table")
-HEAD_START = 8  # rounds of training that a neural certificate has before a table gets its turn
-ROUND = 15_000  # pairs of a cell and a noise piece that take about as long as a round
+HEAD_START = 100_000  # of work, for a neural certificate. After it, a table gets a third of the work
 TABLE_BUDGETS = (400_000, 1_500_000, 4_000_000)  # pairs, by attempt
 
 
@@ -65,7 +64,7 @@ class Search:
         neural, table = state.neural, state.table
         if neural is None or table is None:
             return neural or table
-        return neural if neural.training.rounds + neural.work / ROUND <= HEAD_START else table
+        return neural if neural.work <= HEAD_START + 2 * table.work else table
 
     def status(self, state: Searching) -> Status:
         match self._turn(state):
@@ -115,7 +114,7 @@ class Search:
         enough = (
             np.isfinite(attempt.bound) if self.scene.surely else attempt.bound <= self.claim.allowed_failure
         )
-        better = not self.scene.surely and attempt.bound < 0.8 * (1.0 if best is None else best)
+        better = not self.scene.surely and attempt.bound < 0.97 * (1.0 if best is None else best)
         if attempt.proof is None or not (enough or better):
             return state
         finding = verify(attempt.proof)

@@ -117,7 +117,8 @@ class TableProver:
             exploring = explore(rung.exploring, rung.grid, inequality, noise, state.budget)
             if exploring is None:
                 return replace(state, finished=True)
-            return replace(state, rung=rung._replace(exploring=exploring))
+            work = 500 + len(exploring.cells[-1]) * (0.5 + 0.1 * 2 ** int(rung.depths.sum()))
+            return replace(state, rung=rung._replace(exploring=exploring), work=state.work + work)
         if rung.solving is None:
             system = Abstraction.of(rung.exploring, rung.grid, noise)
             values = np.full(len(system.cells), float(self._kind(state) != STAY))
@@ -161,9 +162,10 @@ class TableProver:
 
     def _iterate(self, state: Tabling, rung: Rung, system: Abstraction, values: Array) -> Tabling:
         kind, starts = self._kind(state), np.flatnonzero(np.isin(system.cells, self._starts(rung.grid)))
-        count = min(LINKS_PER_STEP // (len(system.members) + system.moves.size) + 1, 500)
+        links = len(system.members) + system.moves.size
+        count = min(LINKS_PER_STEP // links + 1, 500)
         for _ in range(count):
-            before = values
+            before, state = values, replace(state, work=state.work + links / 5000)
             if kind == STAY:
                 values = np.maximum(before, system.worst(before).max(axis=1))
             elif kind == STEPS:

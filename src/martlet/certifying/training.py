@@ -68,7 +68,7 @@ class CertificateLearner:
         )
 
     def exhausted(self, state: Training) -> bool:
-        return state.easings > 4 + state.attempt // 2 or state.rounds >= 40 + 10 * state.attempt
+        return state.easings > 4 + state.attempt // 2 or state.rounds >= 100 + 10 * state.attempt
 
     def step(self, state: Training) -> Training:
         """One round."""
@@ -82,6 +82,7 @@ class CertificateLearner:
         out = self._train(state.parameters, state.optimiser, state.hard, knobs, drawn)
         (parameters, adam, hard), (losses, worst) = jax.tree.map(np.asarray, out)
         loss = float(losses[-UPDATES // 4 :].sum(axis=1).mean())
+        fits = bool((worst[-UPDATES // 8 :] > 1).any(axis=1).mean() <= 0.3)
         better = loss < 0.8 * state.lowest
         return replace(
             state,
@@ -89,9 +90,9 @@ class CertificateLearner:
             optimiser=adam,
             hard=hard,
             rounds=state.rounds + 1,
-            fits=bool((worst[-UPDATES // 8 :] > 1).any(axis=1).mean() <= 0.3),
+            fits=fits,
             lowest=loss if better else state.lowest,
-            stalls=0 if better else state.stalls + 1,
+            stalls=0 if better or fits else state.stalls + 1,
         )
 
     @staticmethod

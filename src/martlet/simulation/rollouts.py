@@ -20,6 +20,7 @@ from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, Tally, charge
 SLOTS = 1024  # episodes at a time
 BURST = 4  # steps between refills of the slots
 KEPT_FAILURES = 20
+LONGEST = 20_000  # steps in an episode: every running one keeps its path
 
 
 def closed_loop(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from martlet.driver import Driver, Progress, Status, complete
+from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
@@ -19,7 +20,7 @@ from martlet.simulation import refutation
 from martlet.simulation.census import MAX_STEPS, Census, Count
 from martlet.simulation.confidence import CONFIDENCE, episodes_needed, lower_bound
 from martlet.simulation.refutation import Refutation, Suspects
-from martlet.simulation.rollouts import SLOTS, Rollouts
+from martlet.simulation.rollouts import LONGEST, SLOTS, Rollouts
 from martlet.verbs import evidence, preflight, sentences
 from martlet.verbs.folder import FAILURES, POLICY, RunFolder
 from martlet.verbs.loading import PathLike, as_count, as_policy, as_problem
@@ -58,6 +59,7 @@ def simulate(
     episodes = None if episodes is None else as_count("episodes", episodes, 1)
     problem = as_problem(problem, probability)
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
+    require(limit <= LONGEST, f"An episode may last at most {LONGEST:,} steps. Lower `horizon` or `--max-steps`.")
     policy = as_policy(policy).fitted(system.observation_size, system.actions)
     with driver, float64():
         driver.report(Status("tracing the equations"))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+import numpy as np
+
 from martlet.certifying.search import CERTIFICATES, Search, Searching
 from martlet.driver import Driver, Progress, Status, complete
 from martlet.errors import require
@@ -109,7 +111,7 @@ def _obstacle(state: Searching, search: Search) -> str:
     if bound is not None:
         return (
             f"The best bound on the failure probability is {sentences.at_most(bound)}, and the claim allows "
-            f"{allowed:.3g}. Try a lower `--probability`, or a longer `--timeout`."
+            f"{allowed:.3g}. Try a lower `--probability`, or allow more time."
         )
     if best.where is not None and best.faults > allowed:
         shares = {
@@ -118,16 +120,17 @@ def _obstacle(state: Searching, search: Search) -> str:
             "arrive but can be driven out of the target by the noise": best.adrift,
         }
         found = " and ".join(f"{share:.1%} {what}" for what, share in shares.items() if share)
-        advice = (
-            "Try a larger target, or ReachAvoid."
-            if best.adrift > best.missed
-            else ("Check that the actions can take every start to the target, or try a longer `--timeout`.")
-        )
-        return f"Of the best policy's episodes, {found}; one ends at {sentences.point(best.where)}. {advice}"
+        ending = f"one ends at {sentences.point(best.where)}"
+        advice = "Check that the actions can take every start to the target, or allow more time."
+        if np.isnan(best.where).any():
+            ending, advice = "in some, `step` gives NaN", "Guard its sqrt, log and divisions."
+        elif best.adrift > best.missed:
+            advice = "Try a larger target, or ReachAvoid."
+        return f"Of the best policy's episodes, {found}; {ending}. {advice}"
     if state.stuck is not None:
         return (
             f"The policy does well in rollouts, but the {state.stuck[0]} inequality stayed open near "
-            f"{sentences.point(state.stuck[1])}. Check that `step` is defined there; then try a longer "
-            "`--timeout`, another `--seed`, or more room between `initial` and failure."
+            f"{sentences.point(state.stuck[1])}. Check that `step` is defined there; then try more "
+            "time, another `--seed`, or more room between `initial` and failure."
         )
-    return "No certificate was ready for the kernel yet. Try a longer `--timeout`."
+    return "No certificate was ready for the kernel yet. Allow more time."
