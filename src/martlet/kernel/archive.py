@@ -25,7 +25,8 @@ from martlet.kernel.proof import Obligation, Proof
 from martlet.kernel.regions import Ball, Box, Complement, Intersection, Level, Union
 from martlet.kernel.rounding import Array
 
-VERSION = 1
+FORMAT, VERSION = "martlet proof", 1
+PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 MAX_BYTES = 2**30  # unpacked
 INLINE = 64  # arrays up to this size are written out in the JSON
 
@@ -77,7 +78,7 @@ def dumps(proof: Proof) -> bytes:
             return array.ravel().tolist()
         return names.setdefault(array.astype(DTYPES[array.dtype.name]).tobytes(), f"arrays/{len(names)}")
 
-    text = json.dumps({"format": "martlet proof", "version": VERSION, "proof": _encode(proof, store)})
+    text = json.dumps({"format": FORMAT, "version": VERSION, "proof": _encode(proof, store)})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for content, name in {text.encode(): "proof.json", **names}.items():
@@ -91,21 +92,31 @@ MALFORMED = (
 )
 
 
+def invalid(path: Path, error: Exception) -> InputError:
+    """What to raise when reading or verifying this file gave one of MALFORMED."""
+    cause = f"missing or unknown: {error}" if isinstance(error, KeyError) else str(error) or "it ends early"
+    return InputError(f"{path} is not a valid proof file ({cause}). Get a whole copy.")
+
+
 def read(path: Path) -> Proof:
     try:
-        with zipfile.ZipFile(path) as archive:
-            require(
-                sum(m.file_size for m in archive.infolist()) <= MAX_BYTES, "it unpacks to more than 1 GiB"
-            )
-            data = json.loads(archive.read("proof.json"))
-            require(
-                data["version"] == VERSION,
-                f"its format version is {data['version']!r}, and this Martlet reads {VERSION}: upgrade Martlet",
-            )
-            proof = _decode(data["proof"], archive)
-        require(isinstance(proof, Proof), "it holds no proof")
+        file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a proof.martlet.") from None
-    except MALFORMED as error:
-        raise InputError(f"{path} is not a valid proof file ({error}). Get a whole copy.") from None
-    return proof
+    try:
+        with file, zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            require(sum(m.file_size for m in members) <= MAX_BYTES, "it unpacks to more than 1 GiB")
+            require(all(m.compress_type in PACKINGS for m in members), "it is packed in an unknown way")
+            data = json.loads(archive.read("proof.json"))
+            require(isinstance(data, dict) and data.get("format") == FORMAT, "it holds no proof")
+            if data["version"] == VERSION:
+                proof = _decode(data["proof"], archive)
+                require(isinstance(proof, Proof), "it holds no proof")
+                return proof
+    except (*MALFORMED, OSError) as error:  # OSError: a damaged zip can ask for a place before its start
+        raise invalid(path, error) from None
+    raise InputError(
+        f"{path} has the format version {data['version']!r}, but this Martlet reads version {VERSION}. "
+        "Check it with the Martlet that wrote it, or solve the problem again."
+    )

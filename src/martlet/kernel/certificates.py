@@ -45,7 +45,7 @@ class Network(Certificate):
 @dataclass(frozen=True, eq=False)
 class Table(Certificate):
     """Constant on each cell of `domain`. On a face it takes the largest value of the cells that meet there,
-    and outside `domain` the value at the nearest state inside."""
+    and the outermost cells go on beyond `domain`."""
 
     domain: Box
     cells: Partition
@@ -80,11 +80,11 @@ class Table(Certificate):
         undefined = np.isnan(lo).any(axis=1)
         lower, upper = np.where(undefined, np.nan, np.inf), np.where(undefined, np.nan, -np.inf)
         asked = np.flatnonzero(~undefined)
-        work = [(asked, np.zeros_like(asked), np.ones(len(asked), bool))]
+        work: list[tuple[Array, ...]] = [(asked, np.zeros_like(asked), np.ones(len(asked), bool))]
         while work:
             query, box, covers = batch = work.pop()
             if len(query) > QUERIES:
-                work += [tuple(part[half::2] for part in batch) for half in (0, 1)]  # type: ignore[misc]
+                work += [tuple(part[half::2] for part in batch) for half in (0, 1)]
                 continue
             # Go no deeper into a box that has one value, or that the query swallows.
             whole = least[box] == most[box]

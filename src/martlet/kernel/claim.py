@@ -12,7 +12,7 @@ from martlet.kernel import rules
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
 from martlet.kernel.noise import Noise
-from martlet.kernel.regions import Ball, Box, Boxes, Level, Region, leaves
+from martlet.kernel.regions import Ball, Box, Boxes, Level, Region, Union, leaves
 from martlet.kernel.rounding import Array
 
 REACH_AVOID, STABILITY = "reach-avoid", "stability"
@@ -28,11 +28,12 @@ class Claim:
     actions: Box
     noise: tuple[Noise, ...]
     saturate: bool
-    initial: Region
+    initial: Region  # the starts are its part of `states`
     target: Region
     unsafe: Region | None
 
     def __post_init__(self) -> None:
+        require(type(self.states) is type(self.actions) is Box, "the states or the actions are not a box")
         n, m, k = len(self.states.low), len(self.actions.low), self.noise_size
         require(self.kind in (REACH_AVOID, STABILITY), "the claim is of an unknown kind")
         require(type(self.probability) is float and 0 < self.probability <= 1, "the probability is invalid")
@@ -44,6 +45,7 @@ class Claim:
         require(self.observe.inputs == (n, k), "`observe` has the wrong sizes")
         for region in [self.initial, self.target] + ([] if self.unsafe is None else [self.unsafe]):
             require(all(_fits(leaf, n) for leaf in leaves(region)), "a region has the wrong size")
+        require(not overhangs(self.initial, self.states), "the initial region reaches outside the states")
 
     @property
     def noise_size(self) -> int:
@@ -65,13 +67,27 @@ class Claim:
         u = rules.evaluate(policy, rules.evaluate(self.observe, x, w))
         after = rules.evaluate(self.step, x, rules.clip(u, self.actions.low, self.actions.high), w)
         # `step` need not use every action, but an undefined one is never a step.
-        after = rules.undefined_where(np.isnan(u.lo).any(axis=0, keepdims=True), after)
+        after = rules.undefined_where(np.isnan(u.lo.max(axis=0, keepdims=True)), after)
         return rules.clip(after, self.states.low, self.states.high) if self.saturate else after
 
     def may_fail(self, x: Form) -> Array:
         """False only where `x` is defined, inside the states and clear of the unsafe region."""
         outside = ~self.states.contains(x)
         return outside if self.unsafe is None else outside | self.unsafe.may_meet(x)
+
+
+def overhangs(region: Region, states: Box) -> bool:
+    """Whether a finite side of the region lies beyond the states. An infinite side means "any state"."""
+    if isinstance(region, Union):
+        return any(overhangs(member, states) for member in region.members)
+    if isinstance(region, Ball):
+        slack = 4 * np.spacing(np.abs(region.center) + region.radius)  # 0.2 + 0.1 is above 0.3 in floats
+        lo, hi = region.center - region.radius + slack, region.center + region.radius - slack
+    elif isinstance(region, Box):
+        lo, hi = region.low, region.high
+    else:
+        return False
+    return bool((np.isfinite(lo) & (lo < states.low) | np.isfinite(hi) & (hi > states.high)).any())
 
 
 def _fits(leaf: Region, size: int) -> bool:

@@ -8,6 +8,7 @@ A certificate N gives V and D. D holds the states where N < level that are neith
     stay         0          given   0          (no goal)       infinite; leaving the target is a failure
 
 The goal is the target, or the D of a `stay` row (a core). An undefined successor counts as a failure.
+N must be bounded on every cell that may meet D, which keeps the probability row's stage away from 0.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
 from martlet.kernel.partition import Partition
 from martlet.kernel.rounding import Array
 
-ROWS = {REACH_AVOID: [(PROBABILITY,), (STEPS,)], STABILITY: [(STAY, STEPS)]}
+ROWS: dict[str, list[tuple[str, ...]]] = {REACH_AVOID: [(PROBABILITY,), (STEPS,)], STABILITY: [(STAY, STEPS)]}
 """The lists of obligations that prove each kind of claim."""
 
 
@@ -75,7 +75,7 @@ def verify(proof: Proof) -> Finding:
     bound = float(values.max())
     if kinds[-1] == STEPS:
         return Finding("proved", failure_bound=0.0, expected_steps=bound)
-    if bound <= claim.allowed_failure:
+    if bound <= (allowed := claim.allowed_failure):
         return Finding("proved", failure_bound=bound)
-    reason = f"The failure probability is bounded by {bound:.3g}, but the claim allows {claim.allowed_failure:.3g}."
+    reason = f"The failure probability is bounded by {bound:.3g}, but the claim allows {allowed:.3g}."
     return Finding(reason=reason, failure_bound=bound)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from martlet.errors import InputError, require
+import numpy as np
+
+from martlet.errors import require
 from martlet.formats.onnx_writer import sha256
 from martlet.kernel import archive
+from martlet.kernel.graph import Graph
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.model.policy import Policy
 from martlet.verbs import sentences
@@ -31,37 +35,48 @@ def check(
 
     With `problem` (asked at `probability`, if given) or `policy`, the proof must be about exactly those.
     """
-    start, file = time.monotonic(), Path(path)
+    start = time.monotonic()
+    require(isinstance(path, str | os.PathLike), f"Give the path of a proof.martlet, not {path!r}.")
     require(
         problem is not None or probability is None, "`probability` goes with `problem`. Give both or neither."
     )
-    file = file / "proof.martlet" if file.is_dir() else file
+    file = Path(path, "proof.martlet") if os.path.isdir(path) else Path(path)
     proof = archive.read(file)
     try:
         finding = verify(proof)
+        require(_is_float32(proof.policy), "the policy's weights are not float32 numbers")
     except archive.MALFORMED as error:
-        raise InputError(f"{file} is not a valid proof file ({error}). Get a whole copy.") from None
+        raise archive.invalid(file, error) from None
     if finding.verdict != "proved":
         finding = dataclasses.replace(
             finding, reason=f"{finding.reason} Run `martlet solve` for a new proof."
         )
-    if mismatch := _other_policy(proof, policy) or _other_problem(proof, problem, probability):
+    other_policy = _other_policy(proof, policy)
+    if mismatch := other_policy or _other_problem(proof, problem, probability):
         finding = Finding(reason=mismatch)
     return Result(
         **dataclasses.asdict(finding),
         claim=sentences.proved(proof.claim, finding),
         policy=Policy(proof.policy),
         policy_sha256=sha256(Policy(proof.policy)),
-        policy_changed=_other_policy(proof, policy) is not None,
+        policy_changed=other_policy is not None,
         seconds=time.monotonic() - start,
     )
+
+
+@np.errstate(over="ignore")
+def _is_float32(policy: Graph) -> bool:
+    """The hash and the ONNX file hold float32 weights: with any others, they would name another policy."""
+    weights = [array for node in policy.nodes if node.op != "gather" for array in node.data]
+    return all(np.array_equal(array, array.astype(np.float32), equal_nan=True) for array in weights)
 
 
 def _other_policy(proof: Proof, policy: Policy | PathLike | None) -> str | None:
     if policy is None:
         return None
-    given = as_policy(policy).fitted(proof.claim.observe.size, proof.claim.actions)
-    if archive.same(given.graph, proof.policy):
+    given = as_policy(policy)
+    clipped = given.fitted(proof.claim.observe.size, proof.claim.actions)
+    if archive.same(given.graph, proof.policy) or archive.same(clipped.graph, proof.policy):
         return None
     return (
         "The proof is about another policy than the one given. Use the policy.onnx from the proof's own run."
