@@ -33,7 +33,9 @@ def timed(*arguments):
 def measure(problem, folder, seed, options):
     record = folder / "measured.json"
     if not record.exists():
-        result, seconds, megabytes = timed("solve", problem, "--seed", seed, "--out", folder, "--overwrite", *options)
+        result, seconds, megabytes = timed(
+            "solve", problem, "--seed", seed, "--out", folder, "--overwrite", *options
+        )
         run = {"proved": result["verdict"] == "proved", "seconds": seconds, "megabytes": megabytes}
         if run["proved"]:
             checked, run["check"], _ = timed("check", folder)
@@ -67,7 +69,9 @@ def problems(suite, out):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("suite", choices=["built-in", "examples", "assorted"])
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--seeds", type=int, default=1)
@@ -79,7 +83,9 @@ def main():
     out.mkdir(parents=True, exist_ok=True)
     options = ["--timeout", given.timeout, "--certificate", given.certificate]
 
-    print("| Problem | Proved | Median s | Slowest s | Slowest `check` s | Peak MB |\n|---|---|---|---|---|---|")
+    print(
+        "| Problem | Proved | Median s | Slowest s | Slowest `check` s | Peak MB |\n|---|---|---|---|---|---|"
+    )
     for name, problem in problems(given.suite, out).items():
         if name in (given.only or [name]):
             runs = [measure(problem, out / f"{name}-{seed}", seed, options) for seed in range(given.seeds)]

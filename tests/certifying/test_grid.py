@@ -16,7 +16,9 @@ def test_a_box_touches_exactly_the_closed_cells_that_it_meets(seed):
     # Corners on the edges, where closedness matters, and between them.
     sides = [rng.choice([*edges, *(edges[1:] + edges[:-1]) / 2], (2, 20)) for edges in grid.edges]
     lo, hi = np.sort(np.stack(sides, axis=-1), axis=0)
-    expected = [np.flatnonzero(((cell_lo <= b) & (a <= cell_hi)).all(axis=1)) for a, b in zip(lo, hi, strict=True)]
+    expected = [
+        np.flatnonzero(((cell_lo <= b) & (a <= cell_hi)).all(axis=1)) for a, b in zip(lo, hi, strict=True)
+    ]
     assert grid.members(*grid.touched(lo, hi)).tolist() == np.concatenate(expected).tolist()
 
 

@@ -70,7 +70,10 @@ def one_jump(noise):
 def tries():
     """Each step succeeds with probability 0.3, fails with 0.02, or changes nothing."""
     system = ml.System(
-        lambda x, u, w: jnp.where(w < 0.3, 0.9, jnp.where(w > 0.98, -0.9, 0.0)), LINE, LINE, ml.Uniform([0], [1])
+        lambda x, u, w: jnp.where(w < 0.3, 0.9, jnp.where(w > 0.98, -0.9, 0.0)),
+        LINE,
+        LINE,
+        ml.Uniform([0], [1]),
     )
     regions = {"initial": ml.Box([0], [0]), "target": ml.Box([0.5], [1]), "unsafe": ml.Box([-1], [-0.5])}
     return ml.Problem(system, ml.ReachAvoid(**regions, probability=0.5))

@@ -33,8 +33,12 @@ def test_the_horizon_grows_to_fit_the_task_whatever_its_units():
 
 def test_the_teacher_finds_the_way_out_of_a_trap():
     system = ml.System(lambda x, u, w: x + 0.06 * u, SQUARE, SQUARE)
-    trap = ml.Box([0.2, -0.4], [0.4, 0.4]) | ml.Box([-0.4, -0.6], [0.4, -0.4]) | ml.Box([-0.4, 0.4], [0.4, 0.6])
-    spec = ml.ReachAvoid(initial=ml.Ball([0, 0], 0.05), target=ml.Ball([0.75, 0], 0.12), unsafe=trap, probability=0.9)
+    trap = (
+        ml.Box([0.2, -0.4], [0.4, 0.4]) | ml.Box([-0.4, -0.6], [0.4, -0.4]) | ml.Box([-0.4, 0.4], [0.4, 0.6])
+    )
+    spec = ml.ReachAvoid(
+        initial=ml.Ball([0, 0], 0.05), target=ml.Ball([0.75, 0], 0.12), unsafe=trap, probability=0.9
+    )
     with float64():
         taught = learner(ml.Problem(system, spec))
         state = taught.init(attempt=1)

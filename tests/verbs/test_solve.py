@@ -50,7 +50,9 @@ def test_an_example_is_proved_and_its_policy_runs_elsewhere(path, tmp_path):
     assert_proved(result, path, tmp_path)
     claim = archive.read(tmp_path / "proof.martlet").claim
     seen = np.random.default_rng(0).uniform(claim.states.low, claim.states.high, (500, claim.observe.size))
-    (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, {"observation": seen.astype("f")})
+    (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(
+        None, {"observation": seen.astype("f")}
+    )
     assert np.ptp(actions) > 0.5 * np.ptp([claim.actions.low, claim.actions.high])
     np.testing.assert_allclose(actions, result.policy(seen), atol=1e-4 * claim.actions.high.max())
 

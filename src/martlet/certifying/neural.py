@@ -17,7 +17,7 @@ from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.trials import Trial
 
 ROUND = 15_000  # the work in a round of training
-MAX_PAIRS = 32_000_000  # of a cell and a noise piece, for one obligation
+MAX_PAIRS = 40_000_000  # of a cell and a noise piece, for one obligation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class Certifying(Attempt):
     refining: Refining | None = None
     obligations: tuple[Obligation, ...] = ()  # closed so far, for the current networks
     not_before: int = 0  # the round at which the kernel may be asked again
-    budget: int = 500_000  # pairs, after which the open cells go back to training and the budget grows
+    budget: int = 2_000_000  # pairs, after which the open cells go back to training and the budget grows
 
 
 class NeuralProver:
@@ -50,7 +50,9 @@ class NeuralProver:
             return self._refine(state, state.refining)
         if self._trainer.exhausted(state.training) or state.budget > MAX_PAIRS:
             return replace(state, finished=True)
-        state = replace(state, training=self._trainer.step(state.training), obligations=(), work=state.work + ROUND)
+        state = replace(
+            state, training=self._trainer.step(state.training), obligations=(), work=state.work + ROUND
+        )
         ready = state.training.fits and state.training.rounds >= state.not_before
         return replace(state, refining=self._refinement(state).init()) if ready else state
 
@@ -75,7 +77,9 @@ class NeuralProver:
             )
             # The dearer a failed proof was, the more training is worth doing before the next.
             not_before = training.rounds + min(refining.work // (2 * ROUND), 12)
-            return replace(state, training=training, not_before=not_before, stuck=(inequality.row.kind, found[0]))
+            return replace(
+                state, training=training, not_before=not_before, stuck=(inequality.row.kind, found[0])
+            )
         state = replace(state, obligations=(*state.obligations, refinement.obligation(refining)))
         if index + 1 < len(self._trainer.rows.kinds):
             return replace(state, refining=self._refinement(state).init())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,7 @@ SHOVE = (
 class Knobs(NamedTuple):
     horizon: int = FIRST_HORIZON
     rate: float = 1e-2
+    decay: float = 1.0  # of the weights: a smooth policy takes far fewer cells to prove
     price: float = 5.0  # of a step at the edge of failure
     berth: float = 0.1  # the clearance below which that price sets in
     roaming: float = 0.0  # the share of rollouts that start anywhere
@@ -84,6 +85,7 @@ class ThroughDynamics:
             knobs = Knobs(
                 horizon=FIRST_HORIZON * 2 ** int(rng.integers(4)),
                 rate=10 ** rng.uniform(-2.5, -1.8),
+                decay=10 ** rng.uniform(-1.5, 0),
                 price=10 ** rng.uniform(0, 1.3),
                 berth=10 ** rng.uniform(-1.5, -0.6),
                 roaming=0.0 if taught else rng.choice([0.0, 0.3]),
@@ -104,7 +106,8 @@ class ThroughDynamics:
         if state.taught and not state.rounds:
             return self._lesson(state, rng)
         data = self._starts(rng, knobs), self._noise(rng), rng.integers(NOISE_STEPS, size=UPDATES)
-        numbers = jax.tree.map(np.asarray, knobs._replace(rate=cast(float, np.float32(knobs.rate))))
+        rate, decay = np.array([knobs.rate, knobs.decay], np.float32)
+        numbers = jax.tree.map(np.asarray, knobs._replace(rate=rate, decay=decay))
         out = self._train(state.parameters, state.optimiser, numbers, *data)
         parameters, adam, loss = jax.tree.map(np.asarray, out)
         trial = self.try_out(parameters, knobs.horizon, rng)
@@ -141,7 +144,10 @@ class ThroughDynamics:
     def _lesson(self, state: Learning, rng: np.random.Generator) -> Learning:
         parameters, steps, effort = self._teacher.teach(state.parameters, state.knobs.berth, rng)
         knobs = state.knobs._replace(
-            horizon=int(np.clip(1.5 * steps, FIRST_HORIZON, LAST_HORIZON)), rate=2e-3, effort=effort
+            horizon=int(np.clip(1.5 * steps, FIRST_HORIZON, LAST_HORIZON)),
+            rate=2e-3,
+            decay=0.05,
+            effort=effort,
         )
         best = self.try_out(parameters, knobs.horizon, rng)
         return replace(state, knobs=knobs, parameters=parameters, best=best, rounds=1, finished=not steps)
@@ -255,7 +261,7 @@ class ThroughDynamics:
             parameters, adam = carry
             gradient, loss = self._gradient(parameters, data[0], noise, data[1], knobs)
             parameters, adam = optimiser.descend(parameters, gradient, adam, knobs.rate)
-            return (jax.tree.map(lambda p: p * (1 - 0.05 * knobs.rate), parameters), adam), loss
+            return (jax.tree.map(lambda p: p * (1 - knobs.decay * knobs.rate), parameters), adam), loss
 
         loss: jax.Array
         (parameters, adam), loss = jax.lax.scan(update, (parameters, adam), (starts, shifts))

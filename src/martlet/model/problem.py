@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, cast
 
-import numpy as np
-
 from martlet.errors import InputError, require
-from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim
-from martlet.kernel.regions import Ball, Box, Level, Region, Union, leaves
+from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim, overhangs
+from martlet.kernel.regions import Ball, Box, Level, Region, leaves
 from martlet.model.regions import Sublevel, rebuild, without_seams
 from martlet.model.staging import stage
 from martlet.model.system import System
@@ -91,7 +89,7 @@ class Problem:
                 f"`{name}` {region!r} lies outside `states` {states!r}. Move it, or widen `states`.",
             )
         require(
-            not _overhangs(self.initial, states),
+            not overhangs(self.initial, states),
             f"`initial` {self.initial!r} reaches outside `states` {states!r}, where every start is a "
             "failure. Shrink it, or widen `states`.",
         )
@@ -174,17 +172,3 @@ def _require_size(name: str, leaf: Region, size: int) -> None:
         f"`{name}` holds {leaf!r} with {found} coordinates, but the states have {size}. "
         "Give every coordinate; a Box may use -inf and inf for those that do not matter.",
     )
-
-
-def _overhangs(region: Region, states: Box) -> bool:
-    """Whether a finite side of the region lies beyond the states. An infinite side means "any state"."""
-    if isinstance(region, Union):
-        return any(_overhangs(member, states) for member in region.members)
-    if isinstance(region, Ball):
-        slack = 4 * np.spacing(np.abs(region.center) + region.radius)  # 0.2 + 0.1 is above 0.3 in floats
-        lo, hi = region.center - region.radius + slack, region.center + region.radius - slack
-    elif isinstance(region, Box):
-        lo, hi = region.low, region.high
-    else:
-        return False
-    return bool((np.isfinite(lo) & (lo < states.low) | np.isfinite(hi) & (hi > states.high)).any())

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from martlet.kernel.claim import STABILITY, Claim
 from martlet.kernel.proof import Finding
-from martlet.kernel.regions import Region
+from martlet.kernel.regions import Ball, Box, Region, Union
 from martlet.kernel.rounding import Array
 
 NOTHING = "Nothing is established about this policy."
@@ -35,7 +35,10 @@ def proved(claim: Claim, finding: Finding) -> str:
     """What the kernel's finding shows, even where that is less than was asked."""
     if finding.failure_bound is None:
         return NOTHING
+    parts = claim.initial.members if isinstance(claim.initial, Union) else [claim.initial]
     start, target = _named(claim.initial, "initial"), _named(claim.target, "target")
+    if not all(isinstance(leaf, Ball | Box) for leaf in parts) or "inf" in repr(claim.initial):
+        start += " within the state box"
     failing = "leaving the state box"
     if claim.unsafe is not None:
         failing = f"touching {_named(claim.unsafe, 'unsafe')} or {failing}"

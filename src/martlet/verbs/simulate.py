@@ -59,7 +59,9 @@ def simulate(
     episodes = None if episodes is None else as_count("episodes", episodes, 1)
     problem = as_problem(problem, probability)
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
-    require(limit <= LONGEST, f"An episode may last at most {LONGEST:,} steps. Lower `horizon` or `--max-steps`.")
+    require(
+        limit <= LONGEST, f"An episode may last at most {LONGEST:,} steps. Lower `horizon` or `--max-steps`."
+    )
     policy = as_policy(policy).fitted(system.observation_size, system.actions)
     with driver, float64():
         driver.report(Status("tracing the equations"))
