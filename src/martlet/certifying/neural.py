@@ -53,7 +53,7 @@ class NeuralProver:
         state = replace(
             state, training=self._trainer.step(state.training), obligations=(), work=state.work + ROUND
         )
-        ready = state.training.fits and state.training.rounds >= state.not_before
+        ready = state.training.worst <= 1 and state.training.rounds >= state.not_before
         return replace(state, refining=self._refinement(state).init()) if ready else state
 
     def _refinement(self, state: Certifying) -> Refinement:

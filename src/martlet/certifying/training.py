@@ -38,10 +38,10 @@ class Training:
     anchors: Array  # initial states that the kernel found too high
     trusted: tuple[Weights, float]  # the last policy that did well in rollouts, and the share that it missed
     rounds: int = 0
-    fits: bool = False  # whether the samples hold well enough to ask the kernel
+    worst: float = np.inf  # shortfall, in margins, in most of the last updates: above 1, a row is broken
     lowest: float = np.inf  # loss, since the knobs last changed
     stalls: int = 0
-    easings: int = 0
+    setbacks: int = 0  # stalls far from a fit. Near one, a smaller margin may be all that it takes
 
 
 def _put(items: tuple[Array, ...], index: int, item: Array) -> tuple[Array, ...]:
@@ -68,7 +68,7 @@ class CertificateLearner:
         )
 
     def exhausted(self, state: Training) -> bool:
-        return state.easings > 4 + state.attempt // 2 or state.rounds >= 100 + 10 * state.attempt
+        return state.setbacks > 4 + state.attempt // 2 or state.rounds >= 80 + 10 * state.attempt
 
     def step(self, state: Training) -> Training:
         """One round."""
@@ -82,7 +82,7 @@ class CertificateLearner:
         out = self._train(state.parameters, state.optimiser, state.hard, knobs, drawn)
         (parameters, adam, hard), (losses, worst) = jax.tree.map(np.asarray, out)
         loss = float(losses[-UPDATES // 4 :].sum(axis=1).mean())
-        fits = bool((worst[-UPDATES // 8 :] > 1).any(axis=1).mean() <= 0.3)
+        worst = float(np.quantile(np.nan_to_num(worst[-UPDATES // 8 :], nan=9).max(axis=1), 0.7))
         better = loss < 0.8 * state.lowest
         return replace(
             state,
@@ -90,9 +90,9 @@ class CertificateLearner:
             optimiser=adam,
             hard=hard,
             rounds=state.rounds + 1,
-            fits=fits,
+            worst=worst,
             lowest=loss if better else state.lowest,
-            stalls=0 if better or fits else state.stalls + 1,
+            stalls=0 if better or worst <= 1 else state.stalls + 1,
         )
 
     @staticmethod
@@ -102,7 +102,9 @@ class CertificateLearner:
             return state
         margin, scale, pad, rate, policy_rate, mining = state.knobs
         knobs = Knobs(0.75 * margin, scale, 0.8 * pad, 0.8 * rate, 0.8 * policy_rate, min(1.5 * mining, 0.5))
-        return replace(state, knobs=knobs, stalls=0, lowest=np.inf, easings=state.easings + 1)
+        return replace(
+            state, knobs=knobs, stalls=0, lowest=np.inf, setbacks=state.setbacks + (state.worst > 1.5)
+        )
 
     def _surveyed(self, state: Training, rng: np.random.Generator) -> tuple[Training, examples.Survey]:
         """See where the policy goes. If an immature certificate has led it astray, take that back."""

@@ -53,9 +53,9 @@ class Policy:
         sizes = self.graph.inputs[0], self.graph.size
         require(
             sizes == (observations, len(actions.low)),
-            f"The policy maps {sizes[0]} observations to {sizes[1]} actions, but the problem has {observations} "
-            f"and {len(actions.low)}. Check that they belong together, and give the System an `observe` if the "
-            "policy was trained on something other than the state.",
+            f"The policy maps {sizes[0]} observations to {sizes[1]} actions, but the problem has "
+            f"{observations} and {len(actions.low)}. Check that they belong together, and give the System an "
+            "`observe` if the policy was trained on something other than the state.",
         )
         low, high = _float32_limits(actions)
         if self._clips_to(low, high):

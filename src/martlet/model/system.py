@@ -40,12 +40,14 @@ class System:
             )
         require(
             (states.low < states.high).all(),
-            f"System: `states` has no width in some coordinate: {states!r}. Make that one a constant in `step`.",
+            f"System: `states` has no width in some coordinate: {states!r}. "
+            "Make that one a constant in `step`.",
         )
         parts = () if noise is None else tuple(noise) if isinstance(noise, list | tuple) else (noise,)
         require(
             all(isinstance(part, Noise) for part in parts),
-            f"System: `noise` must be a Uniform, Triangular or Gaussian, or a list of them, but got {noise!r}.",
+            f"System: `noise` must be a Uniform, Triangular or Gaussian, or a list of them, "
+            f"but got {noise!r}.",
         )
         require(
             isinstance(saturate, bool), f"System: `saturate` must be True or False, but got {saturate!r}."

@@ -99,9 +99,9 @@ def _conclude(driver: Driver, search: Search, state: Searching) -> Result:
 
 def _contradiction(count: Count) -> str:
     return (
-        f"The kernel accepted a certificate, yet {count.failures} of {count.episodes} rollouts fail, one from "
-        f"{sentences.point(count.failing[0][0])}. Either `step` in floating point is far from its equations, "
-        "as on an edge that it only just keeps to, or this is a bug: please report it."
+        f"The kernel accepted a certificate, yet {count.failures} of {count.episodes} rollouts fail, one "
+        f"from {sentences.point(count.failing[0][0])}. Either `step` in floating point is far from its "
+        "equations, as on an edge that it only just keeps to, or this is a bug: please report it."
     )
 
 
