@@ -47,11 +47,12 @@ def draw(
     seen: Survey,
     counterexamples: Array,
     high_starts: Array,
-    margin: float,
+    slope: float,
     updates: int,
     rng: np.random.Generator,
 ) -> Examples:
-    """Examples for this many updates. `high_starts` are initial states that deserve more attention."""
+    """Examples for this many updates. `high_starts` are initial states that deserve more attention,
+    and `slope` is how far the guides fall at each step."""
     states, n = scene.system.states, len(scene.half)
     centre, half = (scene.goal_centre, 1.1 * scene.goal_half) if kind == STAY else (scene.centre, scene.half)
 
@@ -79,7 +80,7 @@ def draw(
         )
         steps = rng.integers(len(seen.visited), size=(updates, GUIDES))
         anchors = np.concatenate([rng.choice(starts, (updates, STARTS)), seen.visited[steps]], axis=1)
-        guides = np.where(seen.times[steps] < 0, np.inf, -0.8 - 2 * margin * seen.times[steps])
+        guides = np.where(seen.times[steps] < 0, np.inf, -0.8 - slope * seen.times[steps])
         ceilings = np.concatenate([np.full((updates, STARTS), -1.0), guides], axis=1)
     at = rng.integers(POOL, size=(updates, FRESH + 2 * HARD))
     return Examples(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS
 from martlet.learning.networks import Mlp
@@ -26,10 +27,30 @@ CORE_DEPTH = 0.1  # a state counts as in the core where its network is this far 
 class Knobs(NamedTuple):
     margin: float  # per step
     scale: float  # log V = scale n, in the probability row
+    rate: float
     pad: float = 0.005  # the clearance below which a state counts as failing
-    rate: float = 1e-2
     policy_rate: float = 1e-3
     mining: float = 0.1  # the weight of a hard state beside a fresh one
+
+
+class Style(NamedTuple):
+    """A kind of certificate."""
+
+    width: int
+    zoom: float  # the finest units resolve at least this many parts of the states
+    margin: float  # per step, times the length of a slow episode
+    slope: float  # of the guides, in margins per step
+    rate: float
+    smoothing: float  # the weight of the network's curvature
+    lift: float
+    patience: int  # rounds without progress before the demands are eased
+
+
+SMOOTH = Style(width=32, zoom=1, margin=0.4, slope=2, rate=1e-2, smoothing=0.01, lift=0.02, patience=2)
+"""Quick to train and to check."""
+
+SHARP = Style(width=64, zoom=8, margin=0.1, slope=15, rate=5e-3, smoothing=0, lift=0, patience=4)
+"""Follows ridges and winding paths, at several times the cost."""
 
 
 class Parameters(NamedTuple):
@@ -52,11 +73,12 @@ class Examples(NamedTuple):
 class Rows:
     """The obligations that a problem needs, each with its network."""
 
-    def __init__(self, scene: Scene, policy: Mlp, width: int) -> None:
-        self.scene, self.policy = scene, policy
+    def __init__(self, scene: Scene, policy: Mlp, style: Style) -> None:
+        self.scene, self.policy, self.style = scene, policy, style
         self.kinds = (STAY, STEPS) if scene.holding else (STEPS,) if scene.surely else (PROBABILITY,)
-        whole = Mlp(scene.goal_centre, scene.half, 2 * scene.goal_half, width=width)
-        core = Mlp(scene.goal_centre, scene.goal_half, scene.goal_half, width=width)
+        near = np.minimum(2 * scene.goal_half, scene.half / style.zoom)
+        whole = Mlp(scene.goal_centre, scene.half, near, width=style.width)
+        core = Mlp(scene.goal_centre, scene.goal_half, scene.goal_half, width=style.width)
         self.networks = [core if kind == STAY else whole for kind in self.kinds]
 
     def _successors(self, policy: Weights, x: jax.Array, noise: jax.Array) -> jax.Array:
@@ -125,9 +147,16 @@ class Rows:
         over = jax.nn.relu(short)
         loss = (weight * (over + 5 * over**2)).mean() + 0.1 * jax.nn.relu(LOWEST - own).mean()
         # On a plateau the shortfalls' gradients cancel. A slight lift takes it out of D.
-        loss -= 0.02 * (weight * (short > knobs.margin / 2) * (own - jax.lax.stop_gradient(own))).mean()
+        loss -= (
+            self.style.lift
+            * (weight * (short > knobs.margin / 2) * (own - jax.lax.stop_gradient(own))).mean()
+        )
         loss += 0.4 * jax.nn.relu(high).mean() + 0.04 * jax.nn.relu(high[:STARTS].max())
-        smoothness = 0.01 * knobs.margin * jnp.log1p(self.networks[row].curvature(parameters.networks[row]))
+        smoothness = (
+            self.style.smoothing
+            * knobs.margin
+            * jnp.log1p(self.networks[row].curvature(parameters.networks[row]))
+        )
         loss += smoothness - jax.lax.stop_gradient(smoothness)  # steers, but does not count against progress
         if self.kinds[row] == STEPS:  # the lower the floor, the tighter the bound on steps
             loss += 1e-4 * jax.nn.relu(parameters.floor - 1.2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from martlet.certifying.attempt import Attempt
+from martlet.certifying.losses import Style
 from martlet.certifying.refinement import Refinement, Refining, split_starts
 from martlet.certifying.training import CertificateLearner, Training
 from martlet.driver import Status
@@ -30,9 +31,9 @@ class Certifying(Attempt):
 
 
 class NeuralProver:
-    def __init__(self, learner: ThroughDynamics, claim: Claim, width: int) -> None:
+    def __init__(self, learner: ThroughDynamics, claim: Claim, style: Style) -> None:
         self._learner, self._claim = learner, claim
-        self._trainer = CertificateLearner(learner.scene, learner.network, learner.rollouts, width)
+        self._trainer = CertificateLearner(learner.scene, learner.network, learner.rollouts, style)
 
     def init(self, trial: Trial, attempt: int) -> Certifying:
         return Certifying(training=self._trainer.init(trial, self._claim.allowed_failure, attempt))

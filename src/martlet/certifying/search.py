@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from martlet.certifying.attempt import Attempt
+from martlet.certifying.losses import SHARP, SMOOTH
 from martlet.certifying.neural import Certifying, NeuralProver
 from martlet.certifying.table import TableProver, Tabling
 from martlet.driver import Status
@@ -30,7 +31,8 @@ class Searching:
     best: Trial  # the policy to hand over if nothing is proved
     neural: Certifying | None = None
     table: Tabling | None = None
-    tabled: int = 0  # how many policies have had a table
+    trained: int = 0  # how many policies have had a neural certificate
+    tabled: int = 0  # and a table
     stuck: tuple[str, Array] | None = None
     proof: Proof | None = None  # with the best bound so far
     finding: Finding = field(default_factory=Finding)
@@ -40,11 +42,10 @@ class Search:
     def __init__(self, scene: Scene, claim: Claim, certificate: str = "auto") -> None:
         self.scene, self.claim, self._certificate = scene, claim, certificate
         self._learner, self._table = ThroughDynamics(scene), TableProver(scene, claim)
-        self._of_width = cache(lambda width: NeuralProver(self._learner, claim, width))
+        self._of_style = cache(lambda style: NeuralProver(self._learner, claim, style))
 
     def _neural(self, state: Searching) -> NeuralProver:
-        """After the first two attempts, certificates are wider: they fit more, and cost more to check."""
-        return self._of_width(32 if state.learning.attempt < 2 else 64)
+        return self._of_style(SHARP if state.trained % 3 != 1 else SMOOTH)
 
     def init(self) -> Searching:
         learning = self._learner.init()
@@ -97,6 +98,7 @@ class Search:
             return state
         # Training with a certificate can mend a policy that is nearly right. A table takes it as it is.
         if self._certificate != "table" and trial.faults <= max(0.1, allowed):
+            state = replace(state, trained=state.trained + 1)
             state = replace(state, neural=self._neural(state).init(trial, learning.attempt))
         if self._certificate != "neural" and (
             trial.faults <= allowed or (leads and not self.scene.surely and trial.faults < 0.9)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from martlet.certifying import examples
-from martlet.certifying.losses import LOWEST, Examples, Knobs, Parameters, Rows
+from martlet.certifying.losses import LOWEST, Examples, Knobs, Parameters, Rows, Style
 from martlet.kernel.certificates import Network
 from martlet.kernel.inequality import PROBABILITY, STEPS, Row
 from martlet.kernel.noise import MAX_REACH
@@ -49,16 +49,15 @@ def _put(items: tuple[Array, ...], index: int, item: Array) -> tuple[Array, ...]
 
 
 class CertificateLearner:
-    def __init__(self, scene: Scene, policy: Mlp, rollouts: Rollouts, width: int) -> None:
-        self.scene, self.rows, self._rollouts = scene, Rows(scene, policy, width), rollouts
+    def __init__(self, scene: Scene, policy: Mlp, rollouts: Rollouts, style: Style) -> None:
+        self.scene, self.rows, self._rollouts = scene, Rows(scene, policy, style), rollouts
         self._train = jax.jit(self._round)
 
     def init(self, trial: Trial, allowed: float, attempt: int) -> Training:
         """Start from a policy. `allowed` is the failure probability to prove."""
         scene, rng = self.scene, self.scene.rng("certificate", attempt)
-        knobs = Knobs(
-            margin=0.4 / (trial.steps + 4), scale=0.0 if scene.surely else max(-np.log(allowed), 0.1)
-        )
+        style, scale = self.rows.style, 0.0 if scene.surely else max(-np.log(allowed), 0.1)
+        knobs = Knobs(style.margin / (trial.steps + 4), scale, style.rate)
         networks = tuple(network.fresh(rng) for network in self.rows.networks)
         parameters = Parameters(trial.parameters, networks, np.float32(2.0))
         hard, none = (tuple(scene.goals[:count] for _ in networks) for count in (examples.HARD, 0))
@@ -74,8 +73,9 @@ class CertificateLearner:
         """One round."""
         scene, rng = self.scene, self.scene.rng("certificate", state.attempt, state.rounds)
         state, seen = self._surveyed(self._eased(state), rng)
+        slope = self.rows.style.slope * state.knobs.margin
         drawn = tuple(
-            examples.draw(scene, kind, seen, found, state.anchors, state.knobs.margin, UPDATES, rng)
+            examples.draw(scene, kind, seen, found, state.anchors, slope, UPDATES, rng)
             for kind, found in zip(self.rows.kinds, state.counterexamples, strict=True)
         )
         knobs = Knobs(*np.array(state.knobs, np.float32))
@@ -95,13 +95,12 @@ class CertificateLearner:
             stalls=0 if better or worst <= 1 else state.stalls + 1,
         )
 
-    @staticmethod
-    def _eased(state: Training) -> Training:
+    def _eased(self, state: Training) -> Training:
         """Once the loss stalls: ask for less, step more finely, and attend more to the hard states."""
-        if state.stalls < 2:
+        if state.stalls < self.rows.style.patience:
             return state
-        margin, scale, pad, rate, policy_rate, mining = state.knobs
-        knobs = Knobs(0.75 * margin, scale, 0.8 * pad, 0.8 * rate, 0.8 * policy_rate, min(1.5 * mining, 0.5))
+        margin, scale, rate, pad, policy_rate, mining = state.knobs
+        knobs = Knobs(0.75 * margin, scale, 0.8 * rate, 0.8 * pad, 0.8 * policy_rate, min(1.5 * mining, 0.5))
         return replace(
             state, knobs=knobs, stalls=0, lowest=np.inf, setbacks=state.setbacks + (state.worst > 1.5)
         )

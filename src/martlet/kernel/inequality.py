@@ -13,19 +13,15 @@ N must be bounded on every cell that may meet D, which keeps the probability row
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from martlet.errors import require
 from martlet.kernel import curves, forms, rules
 from martlet.kernel.certificates import Certificate
+from martlet.kernel.chunks import in_chunks
 from martlet.kernel.claim import Claim
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
@@ -108,7 +104,7 @@ class Inequality:
                 outside = outside | self.claim.unsafe.contains(x)
             return (np.broadcast_to(outside, (1, len(at)))[0],)
 
-        return _in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.zeros(len(lo), bool))[0]
+        return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.zeros(len(lo), bool))[0]
 
     def values(self, lo: Array, hi: Array) -> Array:
         """Upper bounds on W over the initial states in each box: 0 where it holds none."""
@@ -124,7 +120,7 @@ class Inequality:
             value = np.where(self.claim.initial.may_meet(x), np.where(self.may_fail(x), worst, value), 0.0)
             return (value[0],)
 
-        return _in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
+        return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
 
     def pieces(self, depths: Array) -> Pieces:
         """Only the probability row may leave Gaussian tails out, since it can charge for them."""
@@ -140,7 +136,7 @@ class Inequality:
             return after.lo.T, after.hi.T, self.may_fail(after).T, self.in_goal(after).T
 
         empty = *np.empty((2, cells, count, n)), *np.empty((2, cells, count), bool)
-        return Successors(*_in_chunks(chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty))
+        return Successors(*in_chunks(chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty))
 
     def bounds(self, lo: Array, hi: Array, depths: Array) -> Bounds:
         """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
@@ -158,7 +154,7 @@ class Inequality:
 
         groups = [(np.flatnonzero(kind_of == i), max(CHUNK >> int(d.sum()), 1)) for i, d in enumerate(kinds)]
         empty = np.full(cells, np.nan), np.zeros((cells, n + k, n)), np.zeros((cells, n))
-        return Bounds(*_in_chunks(chunk, groups, *empty))
+        return Bounds(*in_chunks(chunk, groups, *empty))
 
     @staticmethod
     def _cells(lo: Array, hi: Array, noise: int) -> Form:
@@ -214,26 +210,3 @@ def _steps_margin(own: Form, next_: Form, arrived: Array, noise: Pieces, stage: 
     """stage + E[W(x')] - V(x)."""
     later = forms.choose(arrived, forms.constant(0.0, own), _average(rules.relu(next_), noise))
     return forms.sub(forms.total(rules.mul(noise.mass, later)), rules.relu(own)).hi[0, 0] + stage
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
-    np.empty(30 * 2**20, np.uint8)
-    return ThreadpoolController()
-
-
-def _in_chunks(
-    work: Callable[[Array], tuple[Array, ...]], groups: list[tuple[Array, int]], *results: Array
-) -> tuple[Array, ...]:
-    """Fill `results` on all cores. Each group is the numbers of some cells, and how many make a chunk."""
-
-    def run(at: Array) -> None:
-        with np.errstate(all="ignore"):
-            for result, part in zip(results, work(at), strict=True):
-                result[at] = part
-
-    chunks = [at[i : i + size] for at, size in groups for i in range(0, len(at), size)]
-    with _blas().limit(limits=1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(run, chunks))
-    return results

@@ -1,0 +1,37 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import martlet as ml
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[0]
+
+
+def test_the_readme_shows_the_file_that_the_demo_proves():
+    assert (ROOT / "examples/pendulum.py").read_text().endswith(code("README.md"))
+
+
+def test_the_problem_in_the_manual_is_proved():
+    names = {}
+    exec(code("docs/problems.md"), names)
+    assert ml.solve(names["problem"]).verdict == "proved"
+
+
+def test_the_session_in_the_reference_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(code("docs/reference.md"), {})
+    assert capsys.readouterr().out.startswith("proved")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
