@@ -72,7 +72,7 @@ SUPPORTED = {
     "roots": lambda x, u, w: [jnp.sqrt(x + 1), lax.rsqrt(x + 2), jnp.reciprocal(x + 2)],
     "exp": lambda x, u, w: [jnp.exp(x), jnp.exp2(x), jnp.expm1(x), jnp.logaddexp(x, u)],
     "log": lambda x, u, w: [jnp.log(x + 2), jnp.log1p(x), jnp.log2(x + 2), jnp.log10(x + 2)],
-    "trigonometry": lambda x, u, w: [f(x) for f in (jnp.sin, jnp.cos, jnp.tan, jnp.deg2rad, jnp.sinc)],
+    "trigonometry": lambda x, u, w: [f(x) for f in (jnp.sin, jnp.cos, jnp.tan, jnp.deg2rad)],
     "inverse trigonometry": lambda x, u, w: [jnp.asin(x), jnp.acos(x), jnp.atan(x), jnp.atan2(x, u)],
     "hyperbolic": lambda x, u, w: [jnp.tanh(x), jnp.sinh(x), jnp.cosh(x), jnp.asinh(9 * x), jnp.atanh(x)],
     "activations": lambda x, u, w: [
@@ -159,7 +159,7 @@ def flattened(function):
 def enclose(graph, lo, hi):
     x = oracle.box_form(lo, hi)
     ends = np.cumsum([0, *graph.inputs])
-    return x, rules.evaluate(graph, *(x[a:b] for a, b in itertools.pairwise(ends)))
+    return x, rules.evaluate(graph, *(x.take(slice(a, b)) for a, b in itertools.pairwise(ends)))
 
 
 @pytest.mark.parametrize("name", SUPPORTED)

@@ -105,12 +105,8 @@ class TableProver:
     def step(self, state: Tabling) -> Tabling:
         state, rung = replace(state, proof=None), state.rung
         if rung is None:
-            cells = FIRST_CELLS * GROWTH**state.height
-            return (
-                replace(state, finished=True)
-                if cells > MAX_CELLS
-                else replace(state, rung=self._lay_out(state, cells))
-            )
+            rung = self._lay_out(state, FIRST_CELLS * GROWTH**state.height)
+            return replace(state, rung=rung, finished=rung is None)
         inequality = self._inequality(state)
         noise = inequality.pieces(rung.depths)
         if len(rung.exploring.frontier):
@@ -128,7 +124,7 @@ class TableProver:
     def _starts(self, grid: Grid) -> Array:
         return grid.members(*grid.touched(*self._claim.initial.cover(*self._claim.whole)))
 
-    def _lay_out(self, state: Tabling, cells: int) -> Rung:
+    def _lay_out(self, state: Tabling, cells: int) -> Rung | None:
         """A grid of about this many cells: over the target for a core, else in proportion to the pace."""
         claim, staying = self._claim, self._kind(state) == STAY
         lo, hi = claim.target.cover(*claim.whole) if staying else claim.whole
@@ -137,6 +133,8 @@ class TableProver:
         counts = np.ceil(counts * (cells / counts.prod()) ** (1 / len(counts))).astype(int)
         sides = zip(lo, hi, counts, claim.states.low, claim.states.high, strict=True)
         grid = Grid(tuple(np.unique([low, *np.linspace(a, b, n + 1), high]) for a, b, n, low, high in sides))
+        if grid.size > MAX_CELLS:
+            return None
         if staying:
             first = grid.members(*grid.touched(lo[None], hi[None]))
         else:  # the cells on the policy's paths would be reached anyway

@@ -13,6 +13,8 @@ from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
 from martlet.kernel.partition import Partition
 from martlet.kernel.rounding import Array
 
+BATCH = 2**18  # cells at a time, to bound memory
+
 ROWS: dict[str, list[tuple[str, ...]]] = {REACH_AVOID: [(PROBABILITY,), (STEPS,)], STABILITY: [(STAY, STEPS)]}
 """The lists of obligations that prove each kind of claim."""
 
@@ -57,7 +59,8 @@ def verify(proof: Proof) -> Finding:
         require(obligation.depths.shape[:1] == (len(lo),), "the cells do not match their noise")
         active = ~inequality.exempt(lo, hi)
         lo, hi = lo[active], hi[active]
-        holds = inequality.bounds(lo, hi, obligation.depths[active]).margin <= 0
+        parts = (np.array_split(array, len(lo) // BATCH + 1) for array in (lo, hi, obligation.depths[active]))
+        holds = np.concatenate([inequality.bounds(*part).margin <= 0 for part in zip(*parts, strict=True)])
         if not holds.all():
             first = np.argmin(holds)
             return Finding(

@@ -59,6 +59,14 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
     return b.value(result)
 
 
+def _polynomial(b: Builder, x: Value, *coefficients: Value, **_: Any) -> Value:
+    """Horner's rule. The constant term comes first."""
+    y = b.apply("add", b.apply("mul", 0.0, x), coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        y = b.apply("add", b.apply("mul", y, x), coefficient)
+    return y
+
+
 def _select(b: Builder, which: Value, *cases: Value) -> Value:
     if not isinstance(which, Wires):
         return b.move(lambda *ids: np.choose(np.asarray(which, int), ids, mode="clip"), *cases)
@@ -220,6 +228,9 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     "integer_pow": lambda b, x, *, y: _integer_power(b, x, y),
     "rsqrt": lambda b, x, **_: b.apply("div", 1.0, b.apply("sqrt", x)),
     "exp2": lambda b, x, **_: b.apply("pow", 2.0, x),
+    "log2": lambda b, x, **_: b.apply("div", b.apply("log", x), b.apply("log", 2.0)),
+    "one_minus_square": lambda b, x, **_: b.apply("sub", 1.0, b.apply("square", x)),
+    "polynomial": _polynomial,
     "expm1": lambda b, x, **_: b.apply("sub", b.apply("exp", x), 1.0),
     "log1p": lambda b, x, **_: b.apply("log", b.apply("add", x, 1.0)),
     "tan": lambda b, x, **_: b.apply("div", b.apply("sin", x), b.apply("cos", x)),

@@ -240,7 +240,11 @@ class _Tracer:
         return b.value(ids.reshape(operand.shape))
 
     def _scan(self, args: list[Any], *, jaxpr: Any, length: int, reverse: bool, **params: Any) -> list[Any]:
-        first, last = params["num_consts"], params["num_consts"] + params["num_carry"]
+        if "ft_in" in params:  # newer JAX
+            first, carried, _ = map(len, params["ft_in"].unpack())
+        else:
+            first, carried = params["num_consts"], params["num_carry"]
+        last = first + carried
         carry, rows = args[first:last], []
         for i in range(length)[:: -1 if reverse else 1]:
             out = self.run(jaxpr, [*args[:first], *carry, *(xs[i] for xs in args[last:])])

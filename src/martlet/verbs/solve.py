@@ -133,4 +133,8 @@ def _obstacle(state: Searching, search: Search) -> str:
             f"{sentences.point(state.stuck[1])}. Check that `step` is defined there; then try more "
             "time, another `--seed`, or more room between `initial` and failure."
         )
-    return "No certificate was ready for the kernel yet. Allow more time."
+    status = search.status(state)
+    return (
+        f"It was still {status.phase}{f' ({status.detail})' if status.detail else ''}. Allow more time; "
+        "with four or more states, a narrower `initial` or a larger `target` also helps."
+    )
