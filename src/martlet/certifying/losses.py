@@ -20,7 +20,7 @@ from martlet.simulation.rollouts import closed_loop
 
 BAND = 0.1  # the rows are trained up to n = BAND, a little beyond D
 LOWEST = -2.5  # n is held above this, so that V stays above the Gaussian tails
-STARTS = 32
+STARTS = 32  # initial states per update
 CORE_DEPTH = 0.1  # a state counts as in the core where its network is this far below 0
 
 

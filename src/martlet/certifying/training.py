@@ -117,9 +117,8 @@ class CertificateLearner:
         if seen.missed <= 2 * missed + 0.02:
             return replace(state, trusted=(state.parameters.policy, missed)), seen
         knobs = state.knobs._replace(policy_rate=state.knobs.policy_rate / 4)
-        return replace(state, knobs=knobs, parameters=state.parameters._replace(policy=trusted)), look(
-            trusted
-        )
+        parameters = state.parameters._replace(policy=trusted)
+        return replace(state, knobs=knobs, parameters=parameters), look(trusted)
 
     def confront(self, state: Training, row: int, found: Array) -> Training:
         """Take in states at which the kernel could not close a row, and go on more gently."""
