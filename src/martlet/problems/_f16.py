@@ -75,7 +75,7 @@ def _power_rate(power: jax.Array, throttle: jax.Array) -> jax.Array:
     return jnp.where(burning, _ENGINE["afterburner_rate_per_s"], dry) * gap
 
 
-def _thrust(power: jax.Array, mach: jax.Array, altitude: jax.Array) -> jax.Array:
+def _thrust(power: jax.Array, mach: jax.Array, altitude: jax.Array) -> Any:
     machs, altitudes = _ENGINE["mach_grid"], _ENGINE["altitude_grid_ft"]
     powers = [0, _ENGINE["military_power"], _ENGINE["maximum_power"]]
     table = np.array([_ENGINE[f"{name}_thrust_lbf"] for name in ("idle", "military", "maximum")])
@@ -195,7 +195,7 @@ def advance(x: jax.Array, command: Numbers, dt: float) -> jax.Array:
     """One step of the classical Runge-Kutta method. The stages are a loop, so that they compile once."""
     start = list(x)
 
-    def stage(carry: tuple[Numbers, Numbers], weights: jax.Array) -> tuple[tuple[Numbers, Numbers], None]:
+    def stage(carry: Any, weights: jax.Array) -> tuple[Any, None]:
         rates = derivative(carry[0], command)
         probe = [value + weights[0] * rate for value, rate in zip(start, rates, strict=True)]
         total = [value + weights[1] * rate for value, rate in zip(carry[1], rates, strict=True)]

@@ -6,12 +6,9 @@ So, Ge and Fan, "Solving Minimum-Cost Reach Avoid using Reinforcement Learning" 
 
 from collections.abc import Callable
 from importlib.resources import files
-from importlib.util import find_spec
 
 import jax
 import jax.numpy as jnp
-
-from martlet.errors import require
 
 Reset = Callable[[jax.Array], jax.Array]
 
@@ -35,8 +32,4 @@ def safe_starts(draw: Reset, clearance: Callable[[jax.Array], jax.Array]) -> Res
 
 def gymnasium_model(name: str) -> str:
     """The path of one of Gymnasium's MJCF files."""
-    require(
-        find_spec("gymnasium") is not None,
-        f"This problem uses Gymnasium's {name}. Run `pip install gymnasium mujoco`.",
-    )
     return str(files("gymnasium") / "envs" / "mujoco" / "assets" / name)
