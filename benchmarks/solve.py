@@ -7,7 +7,6 @@ Finished runs are kept under --out and skipped, so an interrupted benchmark goes
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -15,54 +14,45 @@ import sys
 import time
 from pathlib import Path
 
+import martlet as ml
+
 HERE = Path(__file__).resolve().parent
-MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+SIMULATORS = {"swing-up", "point-goal", "fixed-wing", "safety-hopper", "safety-cheetah"}  # never proved
 
 
-def timed(*arguments):
-    """The result, the wall seconds and the peak megabytes of one command."""
-    start = time.monotonic()
-    command = [sys.executable, "-m", "martlet", *map(str, arguments), "--json"]
-    paths = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": paths}) as process:
-        output = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    return json.loads(output), time.monotonic() - start, usage.ru_maxrss * MAXRSS_UNIT / 1e6
-
-
-def measure(problem, folder, seed, options):
-    record = folder / "measured.json"
+def check_seconds(folder):
+    """The wall time of `martlet check`, which is kept beside the proof."""
+    record = folder / "check-seconds.txt"
     if not record.exists():
-        result, seconds, megabytes = timed(
-            "solve", problem, "--seed", seed, "--out", folder, "--overwrite", *options
-        )
-        run = {"proved": result["verdict"] == "proved", "seconds": seconds, "megabytes": megabytes}
-        if run["proved"]:
-            checked, run["check"], _ = timed("check", folder)
-            assert checked["verdict"] == "proved", checked["reason"]
-        record.write_text(json.dumps(run))
-    return json.loads(record.read_text())
+        start = time.monotonic()
+        command = [sys.executable, "-m", "martlet", "check", folder]
+        checked = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+        assert checked.returncode == 0, checked.stdout
+        record.write_text(f"{time.monotonic() - start}\n")
+    return float(record.read_text())
 
 
 def row(name, runs):
-    proved = [run for run in runs if run["proved"]]
-    times = [run["seconds"] for run in proved]
-    figures = (statistics.median(times), max(times), max(run["check"] for run in proved)) if proved else ()
+    proved = [run for run in runs if run.verdict == "proved"]
+    times, checks = [run.seconds for run in proved], [check_seconds(run.folder) for run in proved]
+    figures = (statistics.median(times), max(times), max(checks)) if proved else ()
     cells = [f"{figure:.1f}" for figure in figures] or ["-"] * 3
-    memory = f"{max(run['megabytes'] for run in runs):.0f}"
+    peaks = [run.peak_mb for run in runs if run.peak_mb]
+    memory = f"{max(peaks):.0f}" if peaks else "-"
     return f"| `{name}` | {len(proved)} of {len(runs)} | {' | '.join(cells)} | {memory} |"
 
 
 def problems(suite, out):
-    """By name, what to pass to `martlet solve`."""
+    """By name, what to pass to `ml.sweep`."""
     if suite == "built-in":
         from martlet.problems import SUMMARIES
 
-        return {name: name for name in SUMMARIES}
+        return {name: name for name in SUMMARIES if name not in SIMULATORS}
     if suite == "examples":
         return {path.stem: path for path in sorted((HERE.parent / "examples").glob("*.py"))}
     from assorted import PROBLEMS
 
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     for name in PROBLEMS:
         (out / f"{name}.py").write_text(f"from assorted import PROBLEMS\n\nproblem = PROBLEMS[{name!r}]()\n")
     return {name: out / f"{name}.py" for name in PROBLEMS}
@@ -75,21 +65,26 @@ def main():
     parser.add_argument("suite", choices=["built-in", "examples", "assorted"])
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--timeout", default="600")
+    parser.add_argument("--timeout", type=float, default=600)
     parser.add_argument("--certificate", default="auto")
     parser.add_argument("--out", type=Path, default=Path("martlet-runs/benchmarks"))
     given = parser.parse_args()
-    out = given.out / f"{given.suite}-{given.certificate}-{given.timeout}s"
+    out = given.out / given.suite
     out.mkdir(parents=True, exist_ok=True)
-    options = ["--timeout", given.timeout, "--certificate", given.certificate]
+    options = {"seeds": range(given.seeds), "timeout": given.timeout, "certificate": given.certificate}
 
     print(
         "| Problem | Proved | Median s | Slowest s | Slowest `check` s | Peak MB |\n|---|---|---|---|---|---|"
     )
     for name, problem in problems(given.suite, out).items():
         if name in (given.only or [name]):
-            runs = [measure(problem, out / f"{name}-{seed}", seed, options) for seed in range(given.seeds)]
-            print(row(name, runs), flush=True)
+            sweep = ml.sweep([problem], out=out, jobs=1, **options)
+            if sweep.interrupted:
+                sys.exit(130)
+            for run in sweep.rows:
+                if not run.finished:
+                    print(f"{run.folder}: {run.reason}", file=sys.stderr)
+            print(row(name, sweep.rows), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,62 @@
+"""Runs a sweep's jobs side by side on this machine."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import suppress
+from queue import SimpleQueue
+
+from martlet.verbs.sweep_job import Job, Row, run
+
+WAKE_SECONDS = 0.1  # Python handles signals only while its main thread is awake
+
+
+def usable_cpus() -> list[int]:
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def shares(cpus: Sequence[int], workers: int) -> list[Sequence[int]]:
+    """Neighbouring CPUs for each worker, as evenly as can be. They overlap only if there are too few."""
+    edges = [len(cpus) * i // workers for i in range(workers + 1)]
+    return [cpus[edges[i] : max(edges[i + 1], edges[i] + 1)] for i in range(workers)]
+
+
+def run_all(
+    jobs: Sequence[Job], workers: int, interrupted: Callable[[], bool], ended: Callable[[Row], None]
+) -> None:
+    """Start the jobs in order, and call `ended` in this thread with each row. No process outlives this."""
+    if not jobs:
+        return
+    workers, leaving = min(workers, len(jobs)), threading.Event()
+    free: SimpleQueue[Sequence[int]] = SimpleQueue()
+    for share in shares(usable_cpus(), workers):
+        free.put(share)
+
+    def take_share() -> None:
+        # This binds the calling thread alone. Its processes inherit that, before they have any threads.
+        if sys.platform == "linux":
+            with suppress(OSError):
+                os.sched_setaffinity(0, free.get())
+
+    def stopped() -> bool:
+        return leaving.is_set() or interrupted()
+
+    def work(job: Job) -> Row | None:
+        return None if stopped() else run(job, stopped)
+
+    with ThreadPoolExecutor(workers, initializer=take_share) as pool:
+        try:
+            waiting = {pool.submit(work, job) for job in jobs}
+            while waiting:
+                done, waiting = wait(waiting, WAKE_SECONDS, FIRST_COMPLETED)
+                for future in done:
+                    if (row := future.result()) is not None:
+                        ended(row)
+        finally:
+            leaving.set()
