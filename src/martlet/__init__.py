@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from martlet.model.problem import ReachAvoid as ReachAvoid
     from martlet.model.problem import Stability as Stability
     from martlet.model.regions import Sublevel as Sublevel
+    from martlet.model.simulator import Simulator as Simulator
     from martlet.model.system import System as System
     from martlet.verbs.check import check as check
     from martlet.verbs.result import Result as Result
     from martlet.verbs.simulate import simulate as simulate
     from martlet.verbs.solve import solve as solve
+    from martlet.verbs.sweep import sweep as sweep
 
 # Names load on first use, so that `check` and `--help` never import JAX.
 _MODULES = {
@@ -31,11 +33,13 @@ _MODULES = {
     "model.policy": ["Policy"],
     "model.problem": ["Problem", "ReachAvoid", "Stability"],
     "model.regions": ["Sublevel"],
+    "model.simulator": ["Simulator"],
     "model.system": ["System"],
     "verbs.check": ["check"],
     "verbs.result": ["Result"],
     "verbs.simulate": ["simulate"],
     "verbs.solve": ["solve"],
+    "verbs.sweep": ["sweep"],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOME)

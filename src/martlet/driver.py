@@ -15,6 +15,7 @@ from martlet.errors import require
 State = TypeVar("State")
 
 CHECKPOINT_SECONDS = 10.0
+INTERRUPTED = "The run was interrupted"
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
@@ -26,6 +27,7 @@ class Status:
     detail: str = ""
     cells_open: int | None = None
     best_bound: float | None = None
+    curve: tuple[tuple[float, float | None], ...] = ()  # success and cost, from the first screening on
 
 
 Progress = Callable[[Status], None]
@@ -60,7 +62,7 @@ class Driver:
             progress is None or callable(progress),
             f"`progress` must be a function that takes a status, such as print, but got {progress!r}.",
         )
-        self._start, self._timeout = time.monotonic(), timeout
+        self._start, self.timeout = time.monotonic(), timeout
         self._handlers: dict[int, Any] = {}
         self.report: Progress = progress or (lambda status: None)
         self.stopped: str | None = None
@@ -78,22 +80,36 @@ class Driver:
     def _interrupt(self, *_: object) -> None:
         if self.interrupted:
             raise KeyboardInterrupt
-        self.interrupted, self.stopped = True, "The run was interrupted"
+        self.interrupted, self.stopped = True, INTERRUPTED
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._start
 
-    def run(self, task: Task[State], checkpoint: Callable[[State], None] | None = None) -> State:
-        """Step until the task is done or the run is stopped."""
-        state, saved = task.init(), self.seconds
+    def run(
+        self,
+        task: Task[State],
+        checkpoint: Callable[[State], None] | None = None,
+        state: State | None = None,
+        share: float = 1.0,
+    ) -> State:
+        """Step until the task is done, the run is stopped, or a `share` of the time limit has gone.
+
+        It goes on from `state`, if one is given. If a step raises, the state before it gets a checkpoint.
+        """
+        state, saved = task.init() if state is None else state, self.seconds
         while not task.done(state):
-            if self.seconds >= self._timeout and not self.stopped:
-                self.stopped = f"The time limit of {self._timeout:g} s ran out"
-            if self.stopped:
+            if self.seconds >= self.timeout and not self.stopped:
+                self.stopped = f"The time limit of {self.timeout:g} s ran out"
+            if self.stopped or (share < 1 and self.seconds > share * self.timeout):
                 break
             self.report(task.status(state))
-            state = task.step(state)
+            try:
+                state = task.step(state)
+            except Exception:
+                if checkpoint:
+                    checkpoint(state)
+                raise
             if checkpoint and self.seconds - saved >= CHECKPOINT_SECONDS:
                 checkpoint(state)
                 saved = self.seconds

@@ -14,7 +14,7 @@ def contents(folder):
 @pytest.fixture
 def earlier(tmp_path):
     with RunFolder(tmp_path, False) as folder:
-        folder.checkpoint(b"early")
+        folder.write({"checkpoint.onnx": b"early"})
         folder.finish("old", {"policy.onnx": b"old", "proof.martlet": b"old"})
     (tmp_path / "notes.txt").write_text("mine")
     assert set(contents(tmp_path)) == {"result.json", "policy.onnx", "proof.martlet", "notes.txt"}
@@ -62,6 +62,6 @@ def test_an_abandoned_run_removes_only_the_empty_folders_that_it_made(tmp_path):
 
 def test_an_abandoned_run_keeps_its_checkpoint(tmp_path):
     with pytest.raises(KeyboardInterrupt), RunFolder(tmp_path / "run", False) as folder:
-        folder.checkpoint(b"best")
+        folder.write({"checkpoint.onnx": b"best"})
         raise KeyboardInterrupt
     assert contents(tmp_path / "run") == {"checkpoint.onnx": b"best"}

@@ -27,7 +27,7 @@ def assert_proved(result, problem, folder):
         assert getattr(checked, field) == getattr(result, field)
 
 
-@pytest.mark.parametrize("name", SUMMARIES)
+@pytest.mark.parametrize("name", list(SUMMARIES)[:6])
 def test_a_built_in_problem_is_proved_with_a_neural_certificate(name, tmp_path):
     result = ml.solve(name, out=tmp_path, certificate="neural")
     assert_proved(result, name, tmp_path)

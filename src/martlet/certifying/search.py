@@ -39,9 +39,12 @@ class Searching:
 
 
 class Search:
-    def __init__(self, scene: Scene, claim: Claim, certificate: str = "auto") -> None:
+    def __init__(
+        self, scene: Scene, claim: Claim, certificate: str = "auto", given: Policy | None = None
+    ) -> None:
+        """With a `given` policy of the learner's own shape, every attempt starts from that one."""
         self.scene, self.claim, self._certificate = scene, claim, certificate
-        self._learner, self._table = ThroughDynamics(scene), TableProver(scene, claim)
+        self._learner, self._table = ThroughDynamics(scene, given), TableProver(scene, claim)
         self._of_style = cache(lambda style: NeuralProver(self._learner, claim, style))
 
     def _neural(self, state: Searching) -> NeuralProver:
@@ -52,7 +55,7 @@ class Search:
         return Searching(learning, learning.best)
 
     def done(self, state: Searching) -> bool:
-        return state.finding.verdict == "proved"
+        return state.finding.verdict == "proved" or self._learner.exhausted(state.learning)
 
     def policy(self, state: Searching) -> Policy:
         """The policy with the best bound, or else with the most successes."""

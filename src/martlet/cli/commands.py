@@ -12,12 +12,24 @@ import typer
 
 import martlet
 from martlet.cli import display
+from martlet.cli.options import (
+    BAD_INPUT,
+    CRASH,
+    EXIT,
+    RUNS,
+    Certificate,
+    Json,
+    Out,
+    Overwrite,
+    Probability,
+    Problem,
+    Seed,
+    Steps,
+    Timeout,
+)
+from martlet.cli.sweep import sweep
 from martlet.errors import InputError
 from martlet.problems import SUMMARIES
-
-EXIT = {"proved": 0, "validated": 0, "refuted": 1, "unknown": 3}
-BAD_INPUT, CRASH = 2, 70
-RUNS = Path("martlet-runs")
 
 app = typer.Typer(
     help="Learn a neural controller for a noisy system, and prove that it works.",
@@ -26,17 +38,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-PROBLEM_HELP = "A Python file that defines `problem`, or a name from `martlet list`."
-Problem = Annotated[str, typer.Argument(help=PROBLEM_HELP, metavar="PROBLEM")]
-Out = Annotated[
-    Path | None, typer.Option(help=f"The run's folder; by default a new one in {RUNS}/.", metavar="DIR")
-]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same run.", metavar="N")]
-Probability = Annotated[float | None, typer.Option(help="In place of the problem's own.", metavar="P")]
-Timeout = Annotated[float, typer.Option(help="Stop then, and save the best so far.", metavar="SECONDS")]
-Json = Annotated[bool, typer.Option("--json", help="Print result.json, and nothing else.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in the folder.")]
 
 
 @contextmanager
@@ -84,15 +85,23 @@ def solve(
     out: Out = None,
     seed: Seed = 0,
     probability: Probability = None,
-    timeout: Timeout = 600,
-    method: Annotated[str, typer.Option(help="How the policy is learned.", metavar="NAME")] = "dynamics",
-    certificate: Annotated[str, typer.Option(help="auto, neural or table.", metavar="KIND")] = "auto",
+    timeout: Timeout = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="dynamics (the default with equations), rapcpo (with a simulator), ppo-beta, saute, cppo, "
+            "respo or rc-ppo. Settings may follow: ppo-beta:beta=0.3.",
+            metavar="NAME",
+        ),
+    ] = None,
+    certificate: Certificate = "auto",
+    steps: Steps = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Learn a policy and certify it."""
     options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
-    _run("solve", problem, out, json, method=method, certificate=certificate, **options)
+    _run("solve", problem, out, json, method=method, certificate=certificate, steps=steps, **options)
 
 
 @app.command()
@@ -102,7 +111,7 @@ def simulate(
     out: Out = None,
     seed: Seed = 0,
     probability: Probability = None,
-    timeout: Timeout = 600,
+    timeout: Timeout = None,
     episodes: Annotated[
         int | None, typer.Option(help="By default, enough for the claim.", metavar="N")
     ] = None,
@@ -129,6 +138,9 @@ def check(
     with redirect_stdout(sys.stderr):
         result = martlet.check(proof, problem=problem, policy=policy, probability=probability)
     _finish(result, json)
+
+
+app.command()(sweep)
 
 
 @app.command("list")

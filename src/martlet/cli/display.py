@@ -17,11 +17,29 @@ if TYPE_CHECKING:
     from martlet.verbs.result import Result
 
 PLAIN_SECONDS = 5.0  # between lines about one phase, when piped
+BARS = 20
 COLOURS = {"proved": "green", "validated": "green", "refuted": "red", "unknown": "yellow"}
 
 
-def _line(status: Status, seconds: float) -> str:
-    parts = [status.detail]
+def _bars(values: list[float], top: float) -> str:
+    """The whole course of a curve in a few characters, from 0 to `top`."""
+    shown = values[:: -(-len(values) // BARS)]
+    return "".join("▁▂▃▄▅▆▇█"[min(int(8 * value / (top or 1)), 7)] for value in shown)
+
+
+def _curve(status: Status, drawn: bool) -> Iterator[str]:
+    successes, costs = (
+        [row[0] for row in status.curve],
+        [row[1] for row in status.curve if row[1] is not None],
+    )
+    if successes:
+        yield f"success {successes[-1]:.1%}" + drawn * f" {_bars(successes, 1)}"
+    if costs:
+        yield f"cost {costs[-1]:.4g}" + drawn * f" {_bars(costs, max(costs))}"
+
+
+def _line(status: Status, seconds: float, drawn: bool = False) -> str:
+    parts = [status.detail, *_curve(status, drawn)]
     if status.cells_open is not None:
         parts.append(f"{status.cells_open:,} open")
     if status.best_bound is not None:
@@ -36,7 +54,9 @@ def progress() -> Iterator[Progress]:
     start = time.monotonic()
     if sys.stderr.isatty():
         with Console(stderr=True).status("starting") as live:
-            yield lambda status: live.update(Text(_line(status, time.monotonic() - start)))
+            yield lambda status: live.update(
+                Text(_line(status, time.monotonic() - start, live.console.encoding == "utf-8"))
+            )
         return
     printed: dict[str, float] = {}
 

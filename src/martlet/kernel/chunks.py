@@ -10,7 +10,8 @@ from threadpoolctl import ThreadpoolController
 
 from martlet.kernel.rounding import Array
 
-THREADS = min(os.cpu_count() or 1, 8)  # more would only wait for the interpreter's lock
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 8)  # more would only wait for the interpreter's lock
 
 
 @cache

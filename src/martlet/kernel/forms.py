@@ -115,7 +115,7 @@ def sub(a: Form, b: Form) -> Form:
 
 
 def _times(matrix: Array, x: Array) -> Array:
-    flat = matrix @ x.reshape(*x.shape[:-2], -1)
+    flat = matrix @ x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
     return flat.reshape(*flat.shape[:-1], *x.shape[-2:])
 
 

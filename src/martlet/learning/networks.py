@@ -17,7 +17,7 @@ from martlet.model.evaluator import Weights, apply
 WIDTH = 32
 
 
-def _single(values: Array) -> Array:
+def single(values: Array) -> Array:
     return np.asarray(values, np.float32)
 
 
@@ -32,28 +32,34 @@ class Mlp:
         self, centre: Array, far: Array, near: Array, limits: Box | None = None, width: int = WIDTH
     ) -> None:
         zoom = np.clip(far / np.maximum(near, 1e-30), 1, 1e4)
-        self._gain = _single(zoom ** (np.linspace(-0.5, 1, width).clip(0)[:, None]))
+        self._gain = single(zoom ** (np.linspace(-0.5, 1, width).clip(0)[:, None]))
         self._sizes = len(centre), width, width, 1 if limits is None else len(limits.low)
         b = Builder(len(centre))
-        y = b.apply("mul", b.apply("sub", b.inputs[0], _single(centre)), _single(1 / far))
+        y = b.apply("mul", b.apply("sub", b.inputs[0], single(centre)), single(1 / far))
         for layer, (matrix, bias) in enumerate(self.fresh(np.random.default_rng(0))):
             y = b.linear(matrix, b.apply("tanh", y) if layer else y, bias)
         if limits is not None:
-            y = b.apply("mul", b.apply("tanh", y), _single((limits.high - limits.low) / 2))
-            y = b.apply("add", y, _single((limits.high + limits.low) / 2))
-        self.shape, self._far = b.graph(y), far
+            y = b.apply("mul", b.apply("tanh", y), single((limits.high - limits.low) / 2))
+            y = b.apply("add", y, single((limits.high + limits.low) / 2))
+        self.shape, self._centre, self._far = b.graph(y), centre, far
 
     def fresh(self, rng: np.random.Generator, output: float = 0.1) -> Weights:
         """Random parameters, with the last layer scaled by `output`."""
         layers = zip(self._sizes, self._sizes[1:], (1.5, 1.0, output), (0.7, 0.1, 0.0), strict=False)
         return [
-            (_single(rng.normal(0, size / fan**0.5, (out, fan))), _single(rng.normal(0, shift, out)))
+            (single(rng.normal(0, size / fan**0.5, (out, fan))), single(rng.normal(0, shift, out)))
             for fan, out, size, shift in layers
         ]
 
     def weights(self, parameters: Weights) -> Weights:
         (matrix, bias), *rest = parameters
         return [(matrix * self._gain, bias), *rest]
+
+    def adopt(self, weights: Weights) -> Weights:
+        """The parameters of the network that has these weights on x itself."""
+        (matrix, bias), *rest = weights
+        first = single(matrix * self._far / self._gain), single(bias + matrix @ self._centre)
+        return [first, *((single(matrix), single(bias)) for matrix, bias in rest)]
 
     def __call__(self, parameters: Weights, x: jax.Array) -> jax.Array:
         return apply(self.shape, x, weights=self.weights(parameters))

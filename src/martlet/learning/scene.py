@@ -41,10 +41,10 @@ def distances(region: Region, metric: Any, x: jax.Array) -> jax.Array:
 
 class Scene:
     def __init__(self, problem: Problem, claim: Claim, seed: int) -> None:
-        self.problem, self.system, self.seed = problem, problem.system, seed
-        states = problem.system.states
+        self.problem, self.system, self.seed = problem, problem.equations, seed
+        states = problem.equations.states
         self.centre, self.half = (states.high + states.low) / 2, (states.high - states.low) / 2
-        self.noise = NoiseSampler(problem.system.noise)
+        self.noise = NoiseSampler(problem.equations.noise)
         self.holding = isinstance(problem.spec, Stability)
         self.surely = problem.probability == 1
         self.target = rebuild(problem.target, self._open)

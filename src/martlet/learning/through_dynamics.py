@@ -16,9 +16,11 @@ from martlet.learning.networks import Mlp
 from martlet.learning.scene import Scene
 from martlet.learning.teacher import Teacher, can_teach
 from martlet.learning.trials import Trial, try_out
-from martlet.model.evaluator import Weights
+from martlet.model.evaluator import Weights, weights_of
 from martlet.model.policy import Policy
 from martlet.simulation.rollouts import SLOTS, Rollouts
+
+GIVEN_ATTEMPTS = 3  # at proving a policy that was learned in another way
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,9 @@ def policy_network(scene: Scene) -> Mlp:
 
 
 class ThroughDynamics:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, given: Policy | None = None) -> None:
         self.scene, self.network = scene, policy_network(scene)
+        self._given = given and self.network.adopt(weights_of(given.graph))
         self.rollouts = Rollouts(scene.problem, self.network.shape)
         self._descent = Backpropagation(scene, self.network)
 
@@ -56,7 +59,7 @@ class ThroughDynamics:
         """The first attempt suits most problems. Later ones draw knobs, and every other has a teacher."""
         rng, knobs = self.scene.rng("policy", attempt), Knobs()
         taught = attempt % 2 == 1 and can_teach(self.scene)
-        parameters = self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
+        parameters = self._given or self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
         if attempt > taught:
             knobs = Knobs(
                 horizon=FIRST_HORIZON * 2 ** int(rng.integers(4)),
@@ -72,6 +75,9 @@ class ThroughDynamics:
     def done(self, state: Learning) -> bool:
         return state.finished
 
+    def exhausted(self, state: Learning) -> bool:
+        return self._given is not None and state.attempt >= GIVEN_ATTEMPTS
+
     def status(self, state: Learning) -> Status:
         return Status(
             "learning the policy", f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed"
@@ -79,6 +85,8 @@ class ThroughDynamics:
 
     def step(self, state: Learning) -> Learning:
         rng, knobs = self.scene.rng("policy", state.attempt, state.rounds), state.knobs
+        if self._given:
+            return replace(state, best=self.try_out(self._given, LAST_HORIZON, rng), finished=True)
         if state.taught and not state.rounds:
             return self._lesson(state, rng)
         parameters, adam, loss = self._descent.train(state.parameters, state.optimiser, knobs, rng)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 from martlet.errors import InputError, require
 from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim, overhangs
-from martlet.kernel.regions import Ball, Box, Level, Region, leaves
-from martlet.model.regions import Sublevel, rebuild, without_seams
+from martlet.kernel.regions import Level, Region
+from martlet.model.regions import Sublevel, rebuild, require_size, without_seams
+from martlet.model.simulator import Simulator
 from martlet.model.staging import stage
 from martlet.model.system import System
 from martlet.model.tracing import trace
@@ -40,16 +41,19 @@ class Stability:
 
 @dataclass(frozen=True, kw_only=True)
 class ReachAvoid:
-    """With at least this probability, a run reaches `target` without failure (within `horizon` steps)."""
+    """With at least this probability, a run reaches `target` without failure (within `horizon` steps).
 
-    initial: Region
-    target: Region
+    A Simulator needs a `horizon` and takes no `initial`. With an `outcome`, it needs no `target`.
+    """
+
+    initial: Region | None = None
+    target: Region | None = None
     probability: float
     unsafe: Region | None = None
     horizon: int | None = None
 
     def __post_init__(self) -> None:
-        _require_regions(self, "unsafe")
+        _require_regions(self, "initial", "target", "unsafe")
         p, horizon = self.probability, self.horizon
         require(
             isinstance(p, Real) and not isinstance(p, bool) and 0 < float(p) <= 1,
@@ -66,33 +70,46 @@ class ReachAvoid:
 class Problem:
     """`cost(x, u)` is the cost of one step. It is never negative."""
 
-    system: System
+    system: System | Simulator
     spec: Stability | ReachAvoid
     cost: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
-        require(isinstance(self.system, System), f"Problem takes a System first, but got {self.system!r}.")
+        require(
+            isinstance(self.system, System | Simulator),
+            f"Problem takes a System or a Simulator first, but got {self.system!r}.",
+        )
         require(
             isinstance(self.spec, Stability | ReachAvoid),
             f"Problem takes a Stability or a ReachAvoid second, but got {self.spec!r}.",
         )
         n, states = self.system.state_size, self.system.states
+        if isinstance(self.system, Simulator):
+            _require_testable(self.system, self.spec)
+        elif isinstance(self.spec, ReachAvoid):
+            for name in ("initial", "target"):
+                require(getattr(self.spec, name) is not None, f"ReachAvoid needs `{name}` with a System.")
         for name in ("initial", "target", "unsafe"):
-            region = getattr(self.spec, name)
-            for leaf in [] if region is None else leaves(region):
-                _require_size(name, leaf, n)
+            if (region := getattr(self.spec, name)) is not None:
+                require_size(name, region, n)
         if self.cost is not None:
             stage(self.cost, "cost", 1, x=n, u=self.system.action_size)
-        for name, region in (("initial", self.initial), ("target", self.target)):
+        for name, region in (("initial", self.spec.initial), ("target", self.spec.target)):
             require(
-                len(region.cover(states.low[None], states.high[None])[0]),
+                region is None or len(region.cover(states.low[None], states.high[None])[0]),
                 f"`{name}` {region!r} lies outside `states` {states!r}. Move it, or widen `states`.",
             )
         require(
-            not overhangs(self.initial, states),
+            self.spec.initial is None or not overhangs(self.initial, states),
             f"`initial` {self.initial!r} reaches outside `states` {states!r}, where every start is a "
             "failure. Shrink it, or widen `states`.",
         )
+
+    @property
+    def equations(self) -> System:
+        if isinstance(self.system, Simulator):
+            raise InputError("A proof needs a System's equations, and this problem has only a Simulator.")
+        return self.system
 
     @property
     def initial(self) -> Region:
@@ -100,7 +117,7 @@ class Problem:
 
     @property
     def target(self) -> Region:
-        return without_seams(self.spec.target)
+        return ~self.system.states if self.spec.target is None else without_seams(self.spec.target)
 
     @property
     def unsafe(self) -> Region | None:
@@ -127,7 +144,7 @@ class Problem:
 
     def claim(self) -> Claim:
         """Trace the problem's functions, as they are now, into what the kernel reasons about."""
-        if self.horizon is not None:
+        if self.horizon is not None and isinstance(self.system, System):
             raise InputError(
                 "Martlet does not prove claims with a `horizon`. Leave it out to prove that the target is "
                 "reached at some time; `simulate` can then test the policy against the horizon."
@@ -139,7 +156,7 @@ class Problem:
         self._traced()
 
     def _traced(self) -> Claim:
-        system = self.system
+        system = self.equations
         n, k = system.state_size, system.noise_size
         if self.cost is not None:
             trace(self.cost, "cost", 1, x=n, u=system.action_size)
@@ -162,13 +179,18 @@ class Problem:
         )
 
 
-def _require_size(name: str, leaf: Region, size: int) -> None:
-    if isinstance(leaf, Sublevel):
-        stage(leaf.g, "g", 1, x=size)
-        return
-    found = len(leaf.low if isinstance(leaf, Box) else cast(Ball, leaf).center)
+def _require_testable(simulator: Simulator, spec: Stability | ReachAvoid) -> None:
+    if isinstance(spec, Stability):
+        raise InputError("No number of episodes shows Stability. With a Simulator, ask for ReachAvoid.")
+    require(spec.initial is None, "A Simulator's reset gives the starts. Leave `initial` out.")
+    if spec.horizon is None:
+        raise InputError("With a Simulator, ReachAvoid needs a `horizon`: the most steps that may be taken.")
     require(
-        found == size,
-        f"`{name}` holds {leaf!r} with {found} coordinates, but the states have {size}. "
-        "Give every coordinate; a Box may use -inf and inf for those that do not matter.",
+        spec.target is not None or simulator.outcome is not None,
+        "ReachAvoid needs a `target`, unless the Simulator has an `outcome` that names success.",
+    )
+    require(
+        simulator.step_limit is None or spec.horizon <= simulator.step_limit,
+        f"The environment truncates its episodes after {simulator.step_limit} steps, before the horizon of "
+        f"{spec.horizon}. Lower `horizon`, or pass max_episode_steps={spec.horizon} to gymnasium.make.",
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,9 @@ import numpy as np
 
 from martlet.errors import require
 from martlet.kernel.forms import Form
-from martlet.kernel.regions import Ball, Box, Complement, Intersection, Region, Union
+from martlet.kernel.regions import Ball, Box, Complement, Intersection, Region, Union, leaves
 from martlet.kernel.rounding import Array
-from martlet.model.staging import as_vector
+from martlet.model.staging import as_vector, stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,19 @@ class Sublevel(Region):
 
     def __repr__(self) -> str:
         return "Sublevel(g)"
+
+
+def require_size(name: str, region: Region, size: int) -> None:
+    for leaf in leaves(region):
+        if isinstance(leaf, Sublevel):
+            stage(leaf.g, "g", 1, x=size)
+            continue
+        found = len(leaf.low if isinstance(leaf, Box) else cast(Ball, leaf).center)
+        require(
+            found == size,
+            f"`{name}` holds {leaf!r} with {found} coordinates, but the states have {size}. "
+            "Give every coordinate; a Box may use -inf and inf for those that do not matter.",
+        )
 
 
 def rebuild(region: Region, change: Callable[[Any], Region]) -> Region:

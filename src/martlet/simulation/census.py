@@ -12,9 +12,8 @@ from martlet.kernel.rounding import Array
 from martlet.model.evaluator import weights_of
 from martlet.model.policy import Policy
 from martlet.simulation.episodes import SUCCESS
-from martlet.simulation.rollouts import KEPT_FAILURES, SLOTS, Rollouts
+from martlet.simulation.rollouts import KEPT_FAILURES, Rollouts
 
-STEPS_PER_CHUNK = 2_000_000
 KEPT_PATHS = 256
 MAX_STEPS = 2000  # where episodes without a horizon are cut off, by default
 
@@ -31,6 +30,11 @@ class Count:
     cost_of_successes: float = 0.0
     paths: tuple[Array, ...] = ()  # of the first episodes
     failing: tuple[Array, ...] = ()  # paths of the first failures
+
+    @property
+    def missed(self) -> float:
+        """The share without success."""
+        return 1 - self.successes / max(self.episodes, 1)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,10 @@ class Census:
 
     def step(self, count: Count) -> Count:
         rng = np.random.default_rng([*self.seed, count.episodes])
-        size = max(SLOTS, STEPS_PER_CHUNK * count.episodes // (count.steps + 8 * count.episodes + 1))
+        plant = self.rollouts.plant
+        size = max(
+            plant.slots, plant.chunk * plant.slots * count.episodes // (count.steps + 8 * count.episodes + 1)
+        )
         size, keep = min(size, self.episodes - count.episodes), 0 if count.episodes else KEPT_PATHS
         tally, _, paths = self.rollouts.run(
             weights_of(self.policy.graph), self.starts(rng, size), self.limit, rng, keep

@@ -1,6 +1,8 @@
 """Exact binomial confidence bounds."""
 
 import math
+from bisect import bisect_left
+from typing import NamedTuple
 
 from scipy.special import betaincinv
 
@@ -16,3 +18,22 @@ def lower_bound(hits: int, trials: int, risk: float = 1 - CONFIDENCE) -> float:
 def episodes_needed(probability: float) -> float:
     """The fewest episodes that can validate a probability, which they do if all succeed."""
     return math.inf if probability == 1 else math.ceil(math.log(1 - CONFIDENCE) / math.log(probability))
+
+
+class Test(NamedTuple):
+    episodes: int
+    tolerated: float  # the largest share of them that may miss, for the probability to be validated
+
+
+def planned_test(probability: float, trained: int, horizon: int, length: float) -> Test:
+    """A final test for episodes of about this `length`, after `trained` steps of training.
+
+    The more episodes, the nearer to the probability a policy may be, and so the cheaper. It takes no more
+    steps than the training did, unless fewer episodes could not validate at all.
+    """
+    wanted = max(100 / (1 - probability), min(trained / (4 * horizon), 20_000))
+    episodes = round(max(min(wanted, trained / max(length, 1)), 2 * episodes_needed(probability), 100))
+    first = bisect_left(
+        range(episodes + 1), True, key=lambda hits: lower_bound(hits, episodes) >= probability
+    )
+    return Test(episodes, 1 - first / episodes)

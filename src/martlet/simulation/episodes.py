@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from martlet.errors import require
 from martlet.model.problem import Problem
 from martlet.model.regions import gaps
+from martlet.model.simulator import Simulator
 from martlet.model.staging import as_vector
 
 RUNNING, SUCCESS, FAILURE, TIMED_OUT = range(4)
+TERMINATED = 4  # what a simulator may say of an episode, beside RUNNING, SUCCESS and FAILURE
 
 
 class Tally(NamedTuple):
@@ -29,14 +33,18 @@ def failing(problem: Problem, x: jax.Array) -> jax.Array:
     return ~fine if problem.unsafe is None else ~(fine & (gaps(problem.unsafe, x) > 0))
 
 
-def judge(problem: Problem, tally: Tally, x: jax.Array, limit: Any, linger: Any = 0) -> Tally:
+def judge(
+    problem: Problem, tally: Tally, x: jax.Array, limit: Any, linger: Any = 0, said: Any = RUNNING
+) -> Tally:
     """End the running episodes that are over at `x`. Failure comes before success, and success before time.
 
-    The target ends no episode in its first `linger` steps.
+    The target ends no episode in its first `linger` steps. `said` is the simulator's word on the last step:
+    an episode that it terminates with no success is a failure.
     """
-    outcome = jnp.where(tally.steps >= limit, TIMED_OUT, RUNNING)
-    outcome = jnp.where((gaps(problem.target, x) <= 0) & (tally.steps >= linger), SUCCESS, outcome)
-    outcome = jnp.where(failing(problem, x), FAILURE, outcome)
+    outcome = jnp.where(said == TERMINATED, FAILURE, jnp.where(tally.steps >= limit, TIMED_OUT, RUNNING))
+    arrived = (gaps(problem.target, x) <= 0) & (tally.steps >= linger)
+    outcome = jnp.where(arrived | (said == SUCCESS), SUCCESS, outcome)
+    outcome = jnp.where(failing(problem, x) | (said == FAILURE), FAILURE, outcome)
     return tally._replace(outcome=jnp.where(tally.outcome == RUNNING, outcome, tally.outcome))
 
 
@@ -44,4 +52,20 @@ def charge(problem: Problem, tally: Tally, x: jax.Array, u: jax.Array) -> Tally:
     """Count one step from `x` for each running episode."""
     running, cost = tally.outcome == RUNNING, problem.cost
     paid = 0.0 if cost is None else jax.vmap(lambda x, u: as_vector(cost(x, u))[0])(x, u)
+    paid = jnp.where(paid < 0, -jnp.inf, paid)  # so that no sum hides it
     return Tally(tally.outcome, tally.steps + running, tally.cost + jnp.where(running, paid, 0.0))
+
+
+def audit(problem: Problem, x: Any, cost: Any) -> None:
+    """Refuse what a simulator should never give. With equations, a NaN is a failure like any other."""
+    if isinstance(problem.system, Simulator):
+        require(
+            np.isfinite(x).all(),
+            "The simulator gave NaN or infinity. Guard its divisions, roots and "
+            "logarithms, or end such episodes sooner with an `unsafe` region.",
+        )
+        require(not np.isnan(cost).any(), "`cost` gave NaN in an episode. Guard its roots and divisions.")
+    require(
+        not (np.asarray(cost) < 0).any(),
+        "`cost` was negative in an episode, but a cost is never negative. Square it, or add a constant.",
+    )

@@ -1,8 +1,9 @@
-"""The compiled collector: many episodes of a System under one policy, in float64."""
+"""Many whole episodes under one deterministic policy, in float64."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,9 +14,10 @@ from martlet.kernel.graph import Graph
 from martlet.kernel.rounding import Array
 from martlet.model.evaluator import Weights, apply
 from martlet.model.problem import Problem
-from martlet.model.sampling import NoiseSampler
 from martlet.model.system import System
-from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, Tally, charge, judge
+from martlet.simulation.backends import open_plant
+from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, Tally, audit, charge, judge
+from martlet.simulation.plant import Plant
 
 SLOTS = 1024  # episodes at a time
 BURST = 4  # steps between refills of the slots
@@ -43,24 +45,29 @@ class Batch(NamedTuple):
 class Rollouts:
     """Compiled once for a problem and a policy's shape; the weights may change from call to call."""
 
-    def __init__(self, problem: Problem, policy: Graph) -> None:
-        self._noise = NoiseSampler(problem.system.noise)
-        self._timed = problem.horizon is not None
+    def __init__(self, problem: Problem, policy: Graph, plant: Plant | None = None) -> None:
+        self.plant = plant = plant or open_plant(problem, SLOTS)
+        self._problem, actions = problem, problem.system.actions
 
-        def burst(weights: Weights, x: jax.Array, tally: Tally, noise: jax.Array, *limits: int) -> tuple:
-            def step(carry: tuple[jax.Array, Tally], w: jax.Array) -> tuple:
-                x, tally = carry
-                u, after = closed_loop(problem.system, policy, weights, x, w)
-                after = jnp.where((tally.outcome == RUNNING)[:, None], after, x)
-                return (after, judge(problem, charge(problem, tally, x, u), after, *limits)), after
+        @plant.part
+        def decide(fixed: tuple, x: jax.Array, tally: Tally, w: jax.Array) -> tuple:
+            weights, *limits = fixed
+            tally = judge(problem, tally, x, *limits)  # it may be over as it starts
+            u = jnp.clip(apply(policy, plant.observe(x, w), weights=weights), actions.low, actions.high)
+            return u, charge(problem, tally, x, u), tally.outcome == RUNNING
 
-            return jax.lax.scan(step, (x, judge(problem, tally, x, *limits)), noise)
+        settle = plant.part(partial(judge, problem))
 
-        self._burst = jax.jit(burst)
+        def step(fixed: tuple, carry: tuple[jax.Array, Tally], drawn: tuple[jax.Array]) -> tuple:
+            u, tally, running = decide(fixed, *carry, *drawn)
+            after, said = plant.advance(carry[0], u, *drawn, running)
+            return (after, settle(tally, after, *fixed[1:], said)), after
+
+        self._burst = plant.loop(step)
 
     def breaks(self, outcome: Array) -> Array:
         """Which outcomes break the specification. Being cut off does so only under a horizon."""
-        return outcome != SUCCESS if self._timed else outcome == FAILURE
+        return outcome != SUCCESS if self._problem.horizon else outcome == FAILURE
 
     def run(
         self,
@@ -77,23 +84,24 @@ class Rollouts:
         Keeps the paths of the first `keep` episodes, and of the first few that break the specification.
         The target ends no episode in its first `linger` steps. `noise` replaces the system's own draws.
         """
-        count = len(starts)
+        count, plant, slots = len(starts), self.plant, self.plant.slots
         result = Tally(np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count))
-        ends, paths = np.empty_like(starts), {}
-        episode, began = np.full(SLOTS, -1), np.zeros(SLOTS, int)  # by slot
-        x = np.repeat(starts[:1], SLOTS, axis=0)
-        tally = Tally(np.full(SLOTS, SUCCESS, np.int64), np.zeros(SLOTS, np.int64), np.zeros(SLOTS))
+        x = np.zeros((slots, self._problem.system.state_size))
+        first, ends, paths = x.copy(), np.empty((count, x.shape[1])), {}
+        episode, began = np.full(slots, -1), np.zeros(slots, int)  # by slot
+        tally = Tally(np.full(slots, SUCCESS, np.int64), np.zeros(slots, np.int64), np.zeros(slots))
         history: dict[int, Array] = {}
         started = clock = kept_failures = 0
         weights = jax.device_put(jax.tree.map(lambda array: np.asarray(array, np.float64), weights))
         while started < count or (episode >= 0).any():
-            free = np.flatnonzero(episode < 0)[: count - started]
-            episode[free], began[free] = np.arange(started, started + len(free)), clock
-            x[free], started = starts[episode[free]], started + len(free)
-            tally.outcome[free], tally.steps[free], tally.cost[free] = RUNNING, 0, 0.0
+            if len(free := np.flatnonzero(episode < 0)[: count - started]):
+                episode[free], began[free] = np.arange(started, started + len(free)), clock
+                x[free] = first[free] = plant.begin(free, starts[episode[free]])
+                tally.outcome[free], tally.steps[free], tally.cost[free] = RUNNING, 0, 0.0
+                started += len(free)
 
             out = self._burst(
-                weights, x, tally, (noise or self._noise.draw)(rng, BURST, SLOTS), limit, linger
+                (weights, limit, linger), (x, tally), ((noise or plant.noise)(rng, BURST, slots),)
             )
             (x, tally), history[clock] = jax.tree.map(np.array, out)
             clock += 1
@@ -106,7 +114,8 @@ class Rollouts:
             kept_failures += len(failures)
             for slot in (*over[episode[over] < keep], *failures):
                 later = [history[t][:, slot] for t in range(began[slot], clock)]
-                path = np.concatenate([starts[episode[slot], None], *later])
+                path = np.concatenate([first[slot, None], *later])
                 paths[int(episode[slot])] = path[: tally.steps[slot] + 1]
             episode[over] = -1
+        audit(self._problem, ends, result.cost)
         return Batch(result, ends, paths)

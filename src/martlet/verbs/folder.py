@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from martlet.errors import InputError, require
 
-RESULT, POLICY, PROOF, FAILURES, CHECKPOINT = FILES = (
+RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR = FILES = (
     "result.json",
     "policy.onnx",
     "proof.martlet",
     "failures.csv",
+    "curve.csv",
     "checkpoint.onnx",
+    "checkpoint.csv",
 )
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    """Numbers as a CSV file."""
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return text.getvalue().encode()
 
 
 @contextmanager
@@ -50,7 +62,7 @@ class RunFolder:
         )
         self.path, self._overwrite, self._held = None if path is None else Path(path), overwrite, ExitStack()
 
-    def __enter__(self) -> RunFolder:
+    def __enter__(self) -> Self:
         if self.path is None:
             return self
         with _writing(self.path), ExitStack() as held:
@@ -76,14 +88,12 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def checkpoint(self, policy: bytes) -> None:
-        self._write({CHECKPOINT: policy}, replaced=())
-
     def finish(self, result: str, files: dict[str, bytes]) -> None:
         """result.json goes first and comes last, so that it never stands beside another run's files."""
-        self._write({**files, RESULT: result.encode()}, replaced=FILES)
+        self.write({**files, RESULT: result.encode()}, replaced=FILES)
 
-    def _write(self, files: dict[str, bytes], replaced: tuple[str, ...]) -> None:
+    def write(self, files: dict[str, bytes], replaced: tuple[str, ...] = ()) -> None:
+        """Each file appears whole or not at all. The `replaced` ones go once all the new ones are ready."""
         if self.path is None:
             return
         drafts = {name: self.path / f".{name}.part" for name in files}

@@ -112,6 +112,12 @@ def _explain(error: BaseException, path: Path) -> str:
     return message
 
 
+def default_timeout(problem: Problem) -> float:
+    from martlet.model.simulator import Simulator
+
+    return 1800 if isinstance(problem.system, Simulator) else 600
+
+
 def as_policy(source: Policy | PathLike) -> Policy:
     return source if isinstance(source, Policy) else load_policy(source)
 

@@ -16,6 +16,7 @@ from martlet.model.regions import gaps
 from martlet.model.sampling import BATCH, RegionSampler
 from martlet.model.staging import as_vector
 from martlet.simulation.episodes import failing
+from martlet.simulation.rollouts import LONGEST
 from martlet.verbs.sentences import point
 
 SAMPLES = 512
@@ -23,9 +24,15 @@ FAR = 1e9  # standard deviations
 
 
 def _anywhere(problem: Problem, rng: np.random.Generator) -> tuple[Array, Array]:
-    states, actions = problem.system.states, problem.system.actions
+    states, actions = problem.equations.states, problem.equations.actions
     x, u = (rng.uniform(box.low, box.high, (SAMPLES, len(box.low))) for box in (states, actions))
     return x, u
+
+
+def check_length(steps: int) -> None:
+    require(
+        steps <= LONGEST, f"An episode may last at most {LONGEST:,} steps. Lower `horizon` or `--max-steps`."
+    )
 
 
 def check_cost(problem: Problem) -> None:
@@ -45,7 +52,7 @@ def check_starts(problem: Problem) -> None:
     """Look for a start in `unsafe`, also where the two only touch: at a corner, a face or its middle."""
     if problem.unsafe is None:
         return
-    both = RegionSampler("initial", problem.initial & problem.unsafe, problem.system.states)
+    both = RegionSampler("initial", problem.initial & problem.unsafe, problem.equations.states)
     if not len(both.lo):
         return
     x = np.concatenate([(both.lo + both.hi) / 2, both.edges(np.random.default_rng(0))])[:BATCH]

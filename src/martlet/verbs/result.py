@@ -36,6 +36,8 @@ class Result:
     estimate: Estimate | None = None
     reason: str | None = None
     notes: tuple[str, ...] = ()
+    method: str | None = None
+    training_steps: int | None = None  # of the environment, for reinforcement learning
     seconds: float
     policy: Policy
     out: Path | None = None

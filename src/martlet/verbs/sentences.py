@@ -8,6 +8,7 @@ from martlet.kernel.claim import STABILITY, Claim
 from martlet.kernel.proof import Finding
 from martlet.kernel.regions import Ball, Box, Region, Union
 from martlet.kernel.rounding import Array
+from martlet.verbs.result import Estimate
 
 NOTHING = "Nothing is established about this policy."
 LONGEST_REGION = 100
@@ -52,4 +53,16 @@ def proved(claim: Claim, finding: Finding) -> str:
     return (
         f"From every state in {start}, the controlled system {does} without {failing}, {odds}, "
         "for these equations and these weights, in real arithmetic, at the sampling instants."
+    )
+
+
+def within(horizon: int | None) -> str:
+    return f" within {horizon} steps" if horizon else ""
+
+
+def measured(horizon: int | None, estimate: Estimate) -> str:
+    return (
+        f"On average over the starts, the policy reaches the target{within(horizon)} without failure with "
+        f"probability at least {at_least(estimate.probability_low)}, at {estimate.confidence:.0%} "
+        "confidence, at the sampling instants."
     )

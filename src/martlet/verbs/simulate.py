@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import csv
-import io
+import math
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from martlet.driver import Driver, Progress, Status, complete
-from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
 from martlet.model.precision import float64
 from martlet.model.problem import Problem, Stability
 from martlet.model.sampling import RegionSampler
+from martlet.model.simulator import Simulator
 from martlet.simulation import refutation
+from martlet.simulation.backends import open_plant
 from martlet.simulation.census import MAX_STEPS, Census, Count
-from martlet.simulation.confidence import CONFIDENCE, episodes_needed, lower_bound
+from martlet.simulation.confidence import episodes_needed, lower_bound
 from martlet.simulation.refutation import Refutation, Suspects
-from martlet.simulation.rollouts import LONGEST, SLOTS, Rollouts
+from martlet.simulation.rollouts import SLOTS, Rollouts
 from martlet.verbs import evidence, preflight, sentences
-from martlet.verbs.folder import FAILURES, POLICY, RunFolder
-from martlet.verbs.loading import PathLike, as_count, as_policy, as_problem
+from martlet.verbs.folder import FAILURES, POLICY, RunFolder, table
+from martlet.verbs.loading import PathLike, as_count, as_policy, as_problem, default_timeout
 from martlet.verbs.result import Result
 
 MAX_EPISODES = 5_000_000  # by default
@@ -44,7 +45,7 @@ def simulate(
     out: PathLike | None = None,
     seed: int = 0,
     probability: float | None = None,
-    timeout: float = 600,
+    timeout: float | None = None,
     episodes: int | None = None,
     max_steps: int = MAX_STEPS,
     overwrite: bool = False,
@@ -55,31 +56,27 @@ def simulate(
     `episodes` defaults to enough for the probability asked. Without a horizon, an episode is cut off after
     `max_steps`, and is then neither a success nor a failure.
     """
-    driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
+    driver, seed = Driver(math.inf if timeout is None else timeout, progress), as_count("seed", seed, 0)
     episodes = None if episodes is None else as_count("episodes", episodes, 1)
     problem = as_problem(problem, probability)
+    driver.timeout = timeout or default_timeout(problem)
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
-    require(
-        limit <= LONGEST, f"An episode may last at most {LONGEST:,} steps. Lower `horizon` or `--max-steps`."
-    )
+    preflight.check_length(limit)
     policy = as_policy(policy).fitted(system.observation_size, system.actions)
     with driver, float64():
-        driver.report(Status("tracing the equations"))
-        problem.check_equations()
-        preflight.check_cost(problem)
-        preflight.check_starts(problem)
-        initial = RegionSampler("initial", problem.initial, system.states)
-        extremes = initial.spread(np.random.default_rng(seed), refutation.HEATS[0][0])
-        with RunFolder(out, overwrite) as folder:
-            rollouts = Rollouts(problem, policy.graph)
-            pilot = Census(rollouts, policy, initial.uniform, SLOTS, limit, (seed, 0))
-            census = replace(pilot, episodes=episodes or _planned(problem, complete(pilot)), seed=(seed, 1))
-            count = driver.run(census)
-            starts = np.concatenate([[path[0] for path in count.failing] or extremes[:0], extremes])
-            linger = limit if isinstance(problem.spec, Stability) else 0  # it may fail after it arrives
-            suspects = driver.run(
-                Refutation(rollouts, policy, starts, problem.probability, limit, (seed, 2), linger)
-            )
+        driver.report(Status("preparing"))
+        extremes = _extremes(problem, seed)
+        with RunFolder(out, overwrite) as folder, closing(open_plant(problem, SLOTS)) as plant:
+            rollouts = Rollouts(problem, policy.graph, plant)
+            pilot = Census(rollouts, policy, plant.starts, plant.slots, limit, (seed, 0))
+            census = replace(pilot, episodes=episodes or _planned(problem, pilot), seed=(seed, 1))
+            count, suspects = driver.run(census), Suspects(np.empty(0))
+            if extremes is not None:
+                starts = np.concatenate([[path[0] for path in count.failing] or extremes[:0], extremes])
+                linger = limit if isinstance(problem.spec, Stability) else 0  # it may fail after it arrives
+                suspects = driver.run(
+                    Refutation(rollouts, policy, starts, problem.probability, limit, (seed, 2), linger)
+                )
             judgement = _judge(problem, census, count, suspects, driver)
             result = Result(
                 verdict=judgement.verdict,
@@ -97,17 +94,29 @@ def simulate(
     return result
 
 
-def _planned(problem: Problem, pilot: Count) -> int:
+def _extremes(problem: Problem, seed: int) -> Array | None:
+    """Check a System, and give the starts that may be its worst. A Simulator's claim is about the average."""
+    if isinstance(problem.system, Simulator):
+        return None
+    problem.check_equations()
+    preflight.check_cost(problem)
+    preflight.check_starts(problem)
+    initial = RegionSampler("initial", problem.initial, problem.system.states)
+    return initial.spread(np.random.default_rng(seed), refutation.HEATS[0][0])
+
+
+def _planned(problem: Problem, census: Census) -> int:
     """How many episodes the test gets. The pilot's own episodes play no part in it."""
+    pilot, usual = complete(census), 1000 if isinstance(problem.system, Simulator) else evidence.EPISODES
     needed, missed = episodes_needed(problem.probability), pilot.episodes - pilot.successes
     if needed > MAX_EPISODES or lower_bound(missed, pilot.episodes) > 1 - problem.probability:
-        return evidence.EPISODES
-    return int(min(max(20 * needed, 10 * evidence.EPISODES), MAX_EPISODES))
+        return usual
+    return int(min(max(20 * needed, 10 * usual), MAX_EPISODES))
 
 
 def _judge(problem: Problem, census: Census, count: Count, suspects: Suspects, driver: Driver) -> _Judgement:
     p, low = problem.probability, lower_bound(count.successes, count.episodes)
-    within = f" within {problem.horizon} steps" if problem.horizon else ""
+    within = sentences.within(problem.horizon)
 
     def refuted(
         failures: int, episodes: int, bound: float, where: str, failing: tuple[Array, ...]
@@ -132,11 +141,7 @@ def _judge(problem: Problem, census: Census, count: Count, suspects: Suspects, d
     if driver.stopped:
         advice = "Run it again, to its end." if driver.interrupted else "Try a longer `--timeout`."
         return _Judgement("unknown", reason=f"{driver.stopped} before the test was over. {advice}")
-    claim = (
-        f"On average over the starts, the policy reaches the target{within} without failure with "
-        f"probability at least {sentences.at_least(low)}, at {CONFIDENCE:.0%} confidence, "
-        "at the sampling instants."
-    )
+    claim = sentences.measured(problem.horizon, evidence.estimate(problem, count))
     if low >= p:  # never for p = 1, and so never for stability
         return _Judgement("validated", claim)
     return _Judgement("unknown", claim, _shortfall(problem, census, count), count.failing)
@@ -155,7 +160,7 @@ def _shortfall(problem: Problem, census: Census, count: Count) -> str:
         what = "stability" if isinstance(problem.spec, Stability) else "probability 1"
         return (
             f"Rollouts can never establish {what}, though none contradicts it. "
-            "That takes a proof: use `solve`."
+            "That takes a proof, from equations: use `solve`."
         )
     if count.episodes < needed:
         return (
@@ -169,8 +174,5 @@ def _shortfall(problem: Problem, census: Census, count: Count) -> str:
 
 
 def _table(paths: tuple[Array, ...]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["episode", "step", *(f"x{i}" for i in range(paths[0].shape[1]))])
-    writer.writerows([i, t, *x] for i, path in enumerate(paths) for t, x in enumerate(path.tolist()))
-    return text.getvalue().encode()
+    rows = ([i, t, *x] for i, path in enumerate(paths) for t, x in enumerate(path.tolist()))
+    return table(["episode", "step", *(f"x{i}" for i in range(paths[0].shape[1]))], rows)

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from typing import TYPE_CHECKING
 
-from martlet.certifying.search import CERTIFICATES, Search, Searching
-from martlet.driver import Driver, Progress, Status, complete
+from martlet.certifying.search import CERTIFICATES
+from martlet.driver import Driver, Progress
 from martlet.errors import require
 from martlet.formats import onnx_writer
-from martlet.kernel import archive
-from martlet.kernel.proof import Finding
-from martlet.learning.scene import Scene
+from martlet.learning.reinforcement import methods
 from martlet.model.precision import float64
-from martlet.model.problem import Problem
-from martlet.simulation.census import MAX_STEPS, Census
-from martlet.simulation.confidence import lower_bound
-from martlet.simulation.rollouts import SLOTS, Rollouts
-from martlet.verbs import evidence, obstacles, preflight, sentences
-from martlet.verbs.folder import POLICY, PROOF, RunFolder
-from martlet.verbs.loading import PathLike, as_count, as_problem
+from martlet.model.problem import Problem, ReachAvoid
+from martlet.model.simulator import Simulator
+from martlet.verbs import proving, validating
+from martlet.verbs.folder import POLICY, RunFolder
+from martlet.verbs.loading import PathLike, as_count, as_problem, default_timeout
+from martlet.verbs.reinforcing import Course
 from martlet.verbs.result import Result
 
-METHODS = ("dynamics",)
+if TYPE_CHECKING:
+    from martlet.learning.reinforcement.method import Method
+
+DYNAMICS = "dynamics"
 
 
 def solve(
@@ -30,67 +32,64 @@ def solve(
     out: PathLike | None = None,
     seed: int = 0,
     probability: float | None = None,
-    timeout: float = 600,
-    method: str = "dynamics",
+    timeout: float | None = None,
+    method: str | None = None,
     certificate: str = "auto",
+    steps: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Result:
-    """Learn a policy for `problem` and prove that it meets the specification.
+    """Learn a policy for `problem`. Prove it if there are equations, and else test it on fresh episodes.
 
     `out` is a folder for result.json, policy.onnx and proof.martlet; it may hold an earlier run only with
     `overwrite`. At `timeout` seconds, or at Ctrl-C, the verdict is `unknown`, with the best policy so far.
+    `steps` fixes how long reinforcement learning trains.
     """
-    driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
-    for name, value, known in (("method", method, METHODS), ("certificate", certificate, CERTIFICATES)):
-        require(value in known, f"`{name}` must be one of {', '.join(known)}, but got {value!r}.")
+    driver, seed = Driver(math.inf if timeout is None else timeout, progress), as_count("seed", seed, 0)
+    steps = None if steps is None else as_count("steps", steps, 1)
+    require(
+        certificate in CERTIFICATES,
+        f"`certificate` must be one of {', '.join(CERTIFICATES)}, but got {certificate!r}.",
+    )
     problem = as_problem(problem, probability)
-    with driver:
-        driver.report(Status("tracing the equations"))
-        claim = problem.claim()
-        with float64():
-            scene = Scene(problem, claim, seed)
-            preflight.check_cost(problem)
-            preflight.check_solvable(scene, claim)
-            with RunFolder(out, overwrite) as folder:
-                search = Search(scene, claim, certificate)
-                state = driver.run(
-                    search, lambda state: folder.checkpoint(onnx_writer.dumps(search.policy(state)))
-                )
-                result = _conclude(driver, search, state)
-                files = {POLICY: onnx_writer.dumps(result.policy)}
-                if result.verdict == "proved" and state.proof is not None:
-                    files[PROOF] = archive.dumps(state.proof)
-                result = dataclasses.replace(result, out=folder.path, seconds=driver.seconds)
-                folder.finish(result.to_json(), files)
+    driver.timeout, simulated = timeout or default_timeout(problem), isinstance(problem.system, Simulator)
+    require(
+        certificate == "auto" or not simulated,
+        "A Simulator is tested, never proved, so it has no certificate. Drop `--certificate`.",
+    )
+    if method is None:
+        method = "rapcpo" if simulated else DYNAMICS
+    reinforcement = _reinforcement(problem, method, steps)
+    with driver, float64(), RunFolder(out, overwrite) as folder:
+        course = reinforcement and Course(problem, reinforcement, steps, seed, driver, folder)
+        if simulated and course:
+            result, files = validating.run(course)
+        else:
+            result, files = proving.run(problem, course, certificate, seed, driver, folder)
+        result = dataclasses.replace(result, method=method, out=folder.path, seconds=driver.seconds)
+        folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
     return result
 
 
-def _conclude(driver: Driver, search: Search, state: Searching) -> Result:
-    scene, policy, finding = search.scene, search.policy(state), state.finding
-    problem, proved = scene.problem, search.done(state)
-    driver.report(Status("simulating", best_bound=finding.failure_bound))
-    limit, episodes = max(MAX_STEPS, int(5 * state.best.steps)), evidence.EPISODES if proved else SLOTS
-    count = complete(
-        Census(Rollouts(problem, policy.graph), policy, scene.initial.uniform, episodes, limit, (scene.seed,))
+def _reinforcement(problem: Problem, name: str, steps: int | None) -> Method | None:
+    """The method, unless it learns through the dynamics. Refuses one that does not suit the problem."""
+    simulated, known = isinstance(problem.system, Simulator), (DYNAMICS, *methods.METHODS)
+    require(
+        isinstance(name, str) and (name == DYNAMICS or name.partition(":")[0] in methods.METHODS),
+        f"`method` must be one of {', '.join(known)}, but got {name!r}.",
     )
-    if (
-        finding.failure_bound is not None
-        and lower_bound(count.failures, count.episodes, 1e-9) > finding.failure_bound
-    ):
-        finding = Finding(reason=obstacles.contradiction(count))
-    elif not proved:
-        reason = f"{driver.stopped}. {obstacles.obstacle(state, search)}"
-        finding = dataclasses.replace(finding, reason=reason)
-    notes = evidence.notes(problem, count)
-    if problem.cost is not None:
-        notes += ("The cost is measured in the rollouts; it is neither minimised nor bounded.",)
-    return Result(
-        **dataclasses.asdict(finding),
-        claim=sentences.proved(search.claim, finding),
-        policy=policy,
-        policy_sha256=onnx_writer.sha256(policy),
-        estimate=evidence.estimate(problem, count),
-        notes=notes,
-        seconds=driver.seconds,
+    if name == DYNAMICS:
+        require(not simulated, "The method dynamics needs equations. For a Simulator, use rapcpo.")
+        require(steps is None, "`steps` is for reinforcement learning. Drop it, or pass `--method rapcpo`.")
+        return None
+    method = methods.parse(name)
+    require(
+        isinstance(problem.spec, ReachAvoid),
+        f"The method {name} is for ReachAvoid. For Stability, use dynamics.",
     )
+    require(
+        simulated or method.purse is None,
+        f"The policies of {name} plan a budget, and the prover does not take those. Use rapcpo, or test "
+        "them on ml.Simulator.from_system(system, initial).",
+    )
+    return method

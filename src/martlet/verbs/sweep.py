@@ -72,10 +72,10 @@ def _complete(jobs: list[Job], out: Path, workers: int, driver: Driver) -> Sweep
 
         def ended(row: Row) -> None:
             rows[row.folder] = row
-            folder.write(CSV, to_csv(rows.values()))
+            folder.save(CSV, to_csv(rows.values()))
             driver.report(Status(f"run {next(count)} of {len(jobs)}", f"{row.verdict}, {row.folder.name}"))
 
-        folder.write(CSV, to_csv(rows.values()))
+        folder.save(CSV, to_csv(rows.values()))
         driver.report(Status("sweeping", f"{len(left)} to run, {len(jobs) - len(left)} finished before"))
         run_all(left, workers, lambda: driver.interrupted, ended)
 

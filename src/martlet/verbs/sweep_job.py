@@ -17,11 +17,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from martlet.driver import INTERRUPTED
 from martlet.verbs.folder import RESULT, RunFolder
 
 SOLVE = [sys.executable, "-P", "-m", "martlet", "solve"]  # -P: no imports from the working folder
 LOG, ROW = "log.txt", "row.json"
-ERROR, INTERRUPTED = "error", "The run was interrupted"
+ERROR = "error"
 POLL_SECONDS, GRACE_SECONDS = 0.02, 5.0
 _MEASURED = "episodes", "successes", "probability_low", "mean_cost", "mean_cost_success"
 
@@ -99,8 +100,8 @@ class SweepFolder(RunFolder):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(path, overwrite=True)
 
-    def write(self, name: str, text: str) -> None:
-        self._write({name: text.encode(errors="backslashreplace")}, replaced=())
+    def save(self, name: str, text: str) -> None:
+        self.write({name: text.encode(errors="backslashreplace")})
 
 
 def sha256(file: Path) -> str:
@@ -125,7 +126,7 @@ def run(job: Job, stopped: Callable[[], bool]) -> Row:
         row = job.row(verdict=ERROR, reason=f"The run could not be made: {error}.")
     if job.folder.is_dir():
         fields = {name: value for name, value in vars(row).items() if name != "folder"}
-        SweepFolder(job.folder).write(ROW, json.dumps(fields, indent=2) + "\n")
+        SweepFolder(job.folder).save(ROW, json.dumps(fields, indent=2) + "\n")
     return row
 
 

@@ -1,0 +1,29 @@
+"""The options that several commands share, and the exit codes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+EXIT = {"proved": 0, "validated": 0, "refuted": 1, "unknown": 3}
+BAD_INPUT, CRASH = 2, 70
+RUNS = Path("martlet-runs")
+
+PROBLEM_HELP = "A Python file that defines `problem`, or a name from `martlet list`."
+Problem = Annotated[str, typer.Argument(help=PROBLEM_HELP, metavar="PROBLEM")]
+Out = Annotated[
+    Path | None, typer.Option(help=f"The run's folder; by default a new one in {RUNS}/.", metavar="DIR")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same run.", metavar="N")]
+Probability = Annotated[float | None, typer.Option(help="In place of the problem's own.", metavar="P")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        help="Stop then, and save the best so far. By default 600, or 1800 for a simulator.",
+        metavar="SECONDS",
+    ),
+]
+Steps = Annotated[int | None, typer.Option(help="Environment steps for reinforcement learning.", metavar="N")]
+Certificate = Annotated[str, typer.Option(help="auto, neural or table.", metavar="KIND")]
+Json = Annotated[bool, typer.Option("--json", help="Print result.json, and nothing else.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in the folder.")]

@@ -1,0 +1,35 @@
+"""How much to train, by what a step of the back end costs."""
+
+from typing import NamedTuple
+
+from martlet.learning.networks import WIDTH
+from martlet.model.problem import Problem
+from martlet.model.simulator import CompiledSimulator, MujocoSimulator
+from martlet.model.system import System
+
+
+class Recipe(NamedTuple):
+    episodes: int  # of the full horizon, that a round of training could hold
+    window: int  # steps from each slot in one iteration
+    epochs: int
+    minibatch: int
+    divergence: float  # KL, that one iteration should move the policy by
+    critic_width: int
+    screening: float  # the most steps that screening may take, for each step of training
+    actor_width: int = 64
+    waves: int = 24
+    rehearsal: float = 0.3  # the share of slots that start shortly before a recent failure
+
+    def steps(self, horizon: int, hold: int) -> int:
+        return self.episodes * min(max(horizon, 50), 400 * hold)
+
+
+COMPILED = Recipe(50_000, 64, 2, 1024, 0.02, 64, 1.0)
+MUJOCO = Recipe(20_000, 32, 4, 512, 0.04, 128, 0.125)
+GYMNASIUM = MUJOCO._replace(episodes=3000, window=64, rehearsal=0.0)  # it cannot be put in a given state
+PROVABLE = COMPILED._replace(episodes=10_000, actor_width=WIDTH, waves=0)
+
+
+def recipe_for(problem: Problem) -> Recipe:
+    kinds = (System, PROVABLE), (CompiledSimulator, COMPILED), (MujocoSimulator, MUJOCO)
+    return next((recipe for kind, recipe in kinds if isinstance(problem.system, kind)), GYMNASIUM)
