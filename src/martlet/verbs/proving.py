@@ -64,10 +64,8 @@ def _conclude(driver: Driver, search: Search, state: Searching, minimised: bool)
         finding = dataclasses.replace(finding, reason=reason)
     notes = evidence.notes(problem, count)
     if problem.cost is not None:
-        notes += (
         lacks = "not bounded" if minimised else "neither minimised nor bounded"
         notes += (f"The cost is measured in the rollouts; it is {lacks}.",)
-        )
     return Result(
         **dataclasses.asdict(finding),
         claim=sentences.proved(search.claim, finding),
