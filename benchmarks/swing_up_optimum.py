@@ -3,8 +3,8 @@
     python benchmarks/swing_up_optimum.py
 
 A policy in Martlet sees the state and no clock. So there are two optima: that of a controller that also knows
-how many steps are left, and that of a controller without a clock, which pays a price for each step. Each price
-is the lowest at which enough episodes arrive. Both controllers are then run on the problem's own equations.
+how many steps are left, and that of a controller without a clock, which pays a price for each step.
+Each price is the cheapest at which enough episodes arrive, on the problem's own equations.
 """
 
 import argparse
@@ -39,7 +39,9 @@ class Grid:
         nodes = (i * self.size + j)[:, None] + np.array([0, 1, self.size, self.size + 1], np.int32)
         shares = np.stack([(1 - a) * (1 - b), (1 - a) * b, a * (1 - b), a * b], axis=1) * (after[:, 2:] >= 0)
         rows = np.arange(0, nodes.size + 1, 4, dtype=np.int32)
-        matrix = csr_array((shares.ravel().astype(np.float32), nodes.ravel(), rows), (len(after), self.size**2))
+        matrix = csr_array(
+            (shares.ravel().astype(np.float32), nodes.ravel(), rows), (len(after), self.size**2)
+        )
         return matrix, after.reshape(len(ACTIONS), len(x), -1)
 
     def values(self, step_price, miss_price, sweeps):
@@ -51,7 +53,7 @@ class Grid:
         return found
 
     def run(self, starts, values):
-        """The share that arrives and the mean cost, where `values[k]` guides the step after which k are left."""
+        """The share that arrives, and the mean cost. `values[k]` guides the step that leaves k more."""
         x, cost = starts.copy(), np.zeros(len(starts))
         for left in reversed(range(HORIZON)):
             running, (matrix, after) = x[:, 2] >= 0, self.successors(x)
@@ -75,11 +77,13 @@ def cheapest(attempt, low, high, halvings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nodes", type=int, default=401, help="on each axis")
-    parser.add_argument("--episodes", type=int, default=4000)
+    parser.add_argument("--episodes", type=int, default=2000)
     given = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
     grid = Grid(given.nodes)
-    starts = np.array(jax.vmap(swing_up.reset)(jnp.array(jax.random.split(jax.random.key(0), given.episodes))))
+    starts = np.array(
+        jax.vmap(swing_up.reset)(jnp.array(jax.random.split(jax.random.key(0), given.episodes)))
+    )
 
     def clocked(price):
         return grid.run(starts, grid.values(0, price, HORIZON))
@@ -88,7 +92,10 @@ def main():
         return grid.run(starts, grid.values(price, 0, 700)[-1:] * HORIZON)
 
     print("| Controller | Price | Success | Mean cost |\n|---|---|---|---|")
-    for name, attempt, *search in (("No clock", unclocked, 0.02, 0.6, 6), ("With a clock", clocked, 40, 400, 4)):
+    for name, attempt, *search in (
+        ("No clock", unclocked, 0.02, 0.6, 6),
+        ("With a clock", clocked, 40, 400, 4),
+    ):
         price, success, cost = cheapest(attempt, *search)
         print(f"| {name} | {price:.3g} | {success:.4f} | {cost:.1f} |", flush=True)
 

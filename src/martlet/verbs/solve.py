@@ -61,7 +61,7 @@ def solve(
         method = "rapcpo" if simulated else DYNAMICS
     reinforcement = _reinforcement(problem, method, steps)
     with driver, float64(), RunFolder(out, overwrite) as folder:
-        course = reinforcement and Course(problem, reinforcement, steps, seed, driver, folder)
+        course = Course(problem, reinforcement, steps, seed, driver, folder) if reinforcement else None
         if simulated and course:
             result, files = validating.run(course)
         else:

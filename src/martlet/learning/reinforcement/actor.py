@@ -96,7 +96,7 @@ class Actions:
         box = self._system.actions
         if self.choices:
             choice = (output + dice).argmax(axis=-1)
-            return jax.nn.one_hot(choice, self.size, dtype=jnp.float32), box.low + choice[:, None]
+            return jax.nn.one_hot(choice, self.size, dtype=jnp.float32), choice[:, None] + box.low
         draw = output + jnp.exp(log_std) * dice
         return draw, jnp.clip(self._centre + self._half * jnp.tanh(draw), box.low, box.high)
 

@@ -21,7 +21,6 @@ from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS
 
 CLIP = 0.2
 CLUES = 4  # that the critics see before the actor's inputs
-DECAY = 0.5  # of the actor's weights on the waves, which should stay only while they help
 
 
 class Networks(NamedTuple):
@@ -114,10 +113,9 @@ class Ppo:
         lesson = self._method.assess(steps, self._values(critic, inputs), knobs.duals, rethink)
         advantages = jnp.stack(lesson.advantages, axis=-1) * window.running[..., None]
         advantages /= spread(advantages.sum(axis=-1), window.running)
-        weights = [window.running * weight for weight in lesson.weights or [1] * len(lesson.targets)]
-        targets, weights = (
-            jnp.stack(rows, axis=-1).astype(jnp.float32) for rows in (lesson.targets, weights)
-        )
+        targets = jnp.stack(lesson.targets, axis=-1, dtype=jnp.float32)
+        counted = [window.running * weight for weight in lesson.weights or [1] * len(lesson.targets)]
+        weights = jnp.stack(counted, axis=-1, dtype=jnp.float32)
         density = self._density(learner.networks.actor, x[:-1], window.draw)[0]
         return (x[:-1], window.draw, density, advantages), (inputs[:-1], targets, weights, lesson.budgets)
 
@@ -162,12 +160,13 @@ class Ppo:
             gradient, moved = self._actor_gradient(actor, batch[0], knobs.entropy)
             actor, first = optimiser.descend(actor, gradient, adams[0], knobs.actor_rate)
             (matrix, bias), *rest = actor.layers
-            matrix = matrix.at[:, self._waves].multiply(1 - DECAY * knobs.actor_rate)
+            matrix = matrix.at[:, self._waves].multiply(1 - self._recipe.decay * knobs.actor_rate)
             actor = actor._replace(layers=[(matrix, bias), *rest])
             slope = jax.grad(self._critic_loss)(tuple(critics), batch[1])
             critics, second = optimiser.descend(tuple(critics), slope, adams[1], knobs.critic_rate)
             return (Networks(actor, *critics), (first, second)), moved
 
+        moved: jax.Array
         (networks, adams), moved = jax.lax.scan(descend, (learner.networks, learner.optimisers), order)
         senses = learner.senses.joined(window.seen, window.running)
         return Learner(networks, adams, senses), moved[-len(moved) // 4 :].mean()

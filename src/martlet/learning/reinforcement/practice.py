@@ -52,7 +52,7 @@ def review(
     won, failed = ended.outcome == SUCCESS, ended.outcome == FAILURE
     kept = float(np.clip(1 - len(won) * aim / 8, 0.5, 0.9))  # a memory of about 8 misses
     news = len(won), (~won).sum(), failed.sum(), ended.cost.sum()
-    sums = [kept * old + float(new) for old, new in zip(practice[:4], news, strict=True)]
+    episodes, misses, failures, cost = (kept * a + float(b) for a, b in zip(practice[:4], news, strict=True))
 
     usual, perils = practice.usual, practice.perils
     if len(lengths := ended.steps[won & (ended.steps > 0)]) >= 3:
@@ -65,4 +65,4 @@ def review(
         lead = np.minimum(rng.integers(*LEAD, len(step)), step - began[step, slot])
         found = window.before.x[step - lead, slot][lead >= LEAD[0]]
         perils = np.concatenate([found, np.reshape(perils, (-1, found.shape[1]))])[:PERILS]
-    return Practice(*sums, usual, perils), ended
+    return Practice(episodes, misses, failures, cost, usual, perils), ended

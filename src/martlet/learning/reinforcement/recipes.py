@@ -14,6 +14,8 @@ class Recipe(NamedTuple):
     epochs: int
     minibatch: int
     divergence: float  # KL, that one iteration should move the policy by
+    entropy: float  # its weight at the start
+    decay: float  # of the actor's weights on the waves, which should stay only while they help
     critic_width: int
     screening: float  # the most steps that screening may take, for each step of training
     actor_width: int = 64
@@ -24,8 +26,8 @@ class Recipe(NamedTuple):
         return self.episodes * min(max(horizon, 50), 400 * hold)
 
 
-COMPILED = Recipe(50_000, 64, 2, 1024, 0.02, 64, 1.0)
-MUJOCO = Recipe(20_000, 32, 4, 512, 0.04, 128, 0.125)
+COMPILED = Recipe(50_000, 64, 2, 1024, 0.02, 0.015, 0.5, 64, 1.0)
+MUJOCO = Recipe(20_000, 32, 4, 512, 0.04, 0.005, 0.03, 128, 0.125)
 GYMNASIUM = MUJOCO._replace(episodes=3000, window=64, rehearsal=0.0)  # it cannot be put in a given state
 PROVABLE = COMPILED._replace(episodes=10_000, actor_width=WIDTH, waves=0)
 

@@ -37,7 +37,7 @@ def clamped_return(backup: Callable[..., Any], g: Any, values: Any, over: Any, f
     `final` is the value of the state in which an episode ends. A backup with clamps is not linear, so every
     k is carried. The longest takes the weight that is left.
     """
-    weights = np.float32(LAMBDA ** np.arange(len(g)))
+    weights = (LAMBDA ** np.arange(len(g))).astype(np.float32)
     weights[:-1] *= 1 - LAMBDA
 
     def step(later: Any, row: tuple) -> tuple:

@@ -47,7 +47,7 @@ class Selection:
         hopeful = [each for each in reversed(found) if each.count.missed <= self.test(each).tolerated]
         hopeful.sort(key=lambda each: each.count.cost_of_successes / each.count.successes)
         tried = [each for i, each in enumerate(hopeful) if i in PLACES or each is _likeliest(found)]
-        return Choosing(tuple(tried), tuple(each for each in found if all(each is not t for t in tried)))
+        return Choosing(tuple(tried), tuple(each for each in found if each not in tried))
 
     def done(self, state: Choosing) -> bool:
         return state.chosen is not None or not state.waiting

@@ -37,7 +37,8 @@ class Point(NamedTuple):
     training_cost: float | None
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Candidate:
     policy: Policy
     count: Count  # of its episodes so far
 
@@ -134,7 +135,9 @@ class Trainer:
         if not state.iterations:  # or else every slot would time out at the same step, ever after
             head_start = rng.integers(np.maximum(self.horizon - slots.tally.steps, 1))
             slots = slots._replace(tally=slots.tally._replace(steps=slots.tally.steps + head_start))
-        knobs = Knobs(state.rate, 2e-3 * (0.15 + 0.85 * left), 0.015 * left**2, state.unit, state.duals)
+        knobs = Knobs(
+            state.rate, 2e-3 * (0.15 + 0.85 * left), self._recipe.entropy * left**2, state.unit, state.duals
+        )
         learner, moved = self._ppo.update(learner, window, knobs, rng)
         wanted = self._recipe.divergence * (0.05 + 0.95 * min(2 * left, 1))
         rate = np.clip(state.rate * np.clip(wanted / (moved + 1e-12), 0.1, 2) ** 0.3, 1e-6, HIGHEST_RATE)
@@ -161,7 +164,8 @@ class Trainer:
         episodes = slots * math.ceil(min(4 / self._aim / slots, 16))
         count = complete(self.census(policy, episodes, "screening", state.iterations))
         miss, (training_miss, _, training_cost) = 1 - count.successes / episodes, state.practice.rates
-        cost, training_cost = (count.cost / episodes, training_cost) if priced else (None, None)
+        costs = (count.cost / episodes, training_cost) if priced else (None, None)
+        point = Point(self.steps(state), 1 - miss, costs[0], 1 - training_miss, costs[1])
         surprise = (training_miss + self._aim) / (miss + self._aim) / ((1 + state.handicap) / 2)
         length, due = state.ends - state.began, count.steps / self._recipe.screening / self._batch
         wait = max(int(np.clip(due, length / SCREENINGS, length / 6)), 1)
@@ -169,7 +173,7 @@ class Trainer:
             state,
             handicap=float(np.clip(state.handicap * surprise**0.5, 0.2, 20)),
             screen_at=state.iterations + wait,
-            curve=(*state.curve, Point(self.steps(state), 1 - miss, cost, 1 - training_miss, training_cost)),
+            curve=(*state.curve, point),
             candidates=(*state.candidates, Candidate(policy, replace(count, paths=(), failing=()))),
             ends=state.iterations if not priced and miss <= self._aim / 2 else state.ends,
         )

@@ -1,0 +1,117 @@
+"""The problems of the RAPCPO paper, as Markdown tables.
+
+    python benchmarks/rapcpo.py defaults     # default options, seeds 0 to 2
+    python benchmarks/rapcpo.py baselines    # RAPCPO and five tuned baselines, at equal steps
+    python benchmarks/rapcpo.py ablations
+
+Finished runs are kept under --out and skipped, so an interrupted benchmark goes on where it stopped.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import mean
+
+import martlet as ml
+
+STEPS = {
+    "swing-up": 5_000_000,
+    "point-goal": 4_000_000,
+    "fixed-wing": 8_000_000,
+    "safety-hopper": 2_000_000,
+    "safety-cheetah": 2_000_000,
+}
+REPEATED = "swing-up", "point-goal"  # on three seeds
+ABLATED = "swing-up", "fixed-wing"
+ABLATIONS = (
+    *("rapcpo", "rapcpo:pull=0", "rapcpo:operator=8", "rapcpo:phi=0"),
+    *(f"rapcpo:threshold={p}" for p in (0.1, 0.5, 0.9)),
+)
+
+
+def success(row):
+    return row.successes / row.episodes if row.episodes else 0.0
+
+
+def passed(row):
+    return row.verdict == "validated"
+
+
+def spread(values, digits):
+    values = [value for value in values if value is not None]
+    if len(values) < 2:
+        return f"{values[0]:.{digits}f}" if values else "-"
+    return f"{mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def line(name, label, rows, *more):
+    cells = (
+        f"`{name}`",
+        label,
+        f"{sum(map(passed, rows))} of {len(rows)}",
+        spread(map(success, rows), 3),
+        spread((row.mean_cost for row in rows), 1),
+        spread((row.mean_cost_success for row in rows), 1),
+        *more,
+    )
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def defaults(name, sweep):
+    rows = sweep(seeds=range(3))
+    steps = spread((row.training_steps / 1e6 for row in rows), 0)
+    line(name, steps, rows, f"{max(row.seconds for row in rows):.0f}")
+
+
+def grids(name, cost):
+    """Each baseline's settings. The paper's are β = 0.1, and RAPCPO's own mean cost as the budget."""
+    count = 3 if name == "swing-up" else 2
+    budgets = [float(f"{factor * cost:.2g}") for factor in (1, 3, 10)[:count]]
+    yield [f"ppo-beta:beta={beta}" for beta in (0.1, 1, 3)[:count]]
+    for method in ("saute", "cppo", "respo", "rc-ppo"):
+        yield [f"{method}:budget={budget:g}" for budget in budgets]
+
+
+def baselines(name, sweep):
+    """Tune on seed 0: the cheapest setting that is validated, or else the one with the most successes."""
+    seeds, steps = range(3 if name in REPEATED else 1), STEPS[name]
+    ours = sweep(methods=["rapcpo"], seeds=seeds, steps=steps)
+    line(name, "`rapcpo`", ours)
+    for grid in grids(name, ours[0].mean_cost):
+        tried = sweep(methods=grid, steps=steps)
+        best = min(tried, key=lambda row: (0, row.mean_cost) if passed(row) else (1, -success(row))).method
+        line(name, f"`{best}`", sweep(methods=[best], seeds=seeds, steps=steps))
+
+
+def ablations(name, sweep):
+    for method in ABLATIONS if name in ABLATED else ():
+        line(name, f"`{method}`", sweep(methods=[method], seeds=range(2), steps=STEPS[name]))
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    suites = {suite.__name__: suite for suite in (defaults, baselines, ablations)}
+    parser.add_argument("suite", choices=suites)
+    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), metavar="NAME")
+    parser.add_argument("--out", type=Path, default=Path("martlet-runs/rapcpo"))
+    given = parser.parse_args()
+    timed = given.suite == "defaults"
+    head = ["Problem", "Million steps" if timed else "Method", "Validated", "Success", "Cost"]
+    head += ["Cost of successes", *["Slowest s"] * timed]
+    print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for name in given.only:
+
+        def sweep(name=name, **options):
+            done = ml.sweep(name, out=given.out / name, **options)
+            if done.interrupted:
+                raise SystemExit(130)
+            for row in done.rows:
+                assert row.finished, row.reason
+            return done.rows
+
+        suites[given.suite](name, sweep)
+
+
+if __name__ == "__main__":
+    main()
