@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,6 +22,7 @@ from martlet.model.staging import stage
 from martlet.model.system import System
 
 MAX_OBSERVATIONS = 4096
+TRIAL_RESETS = 32
 
 Reset = Region | Callable[[jax.Array], Any]
 
@@ -38,6 +40,37 @@ def blaming(what: str) -> Iterator[None]:
 
 def _everywhere(size: int) -> Box:
     return Box(np.full(size, -np.inf), np.full(size, np.inf))
+
+
+def _starts(env: Any, count: int) -> list[str]:
+    with blaming("The environment's `reset`"):
+        return [repr(env.reset(seed=0)[0]) for _ in range(count)]
+
+
+def _require_unlike_copies(make_env: Callable[[], Any]) -> None:
+    with closing(make_env()) as one, closing(make_env()) as other:
+        require(
+            _starts(one, TRIAL_RESETS) != _starts(other, TRIAL_RESETS),
+            "The environment ignores the seed given to `reset`, and all its copies play the same episodes, "
+            "which are no fair sample. Call super().reset(seed=seed), and draw from self.np_random.",
+        )
+
+
+def _require_pure(
+    function: Callable[..., Any], name: str, size: int | None, fix: str, **arguments: int
+) -> None:
+    """Compiling would freeze one draw of np.random, and every episode would share it."""
+
+    def program() -> tuple[str, list[bytes]]:
+        jaxpr = stage(function, name, size, **arguments)
+        constants = [c for c in jaxpr.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
+        return re.sub(r"0x\w+", "", str(jaxpr)), [np.asarray(c).tobytes() for c in constants]
+
+    require(
+        program() == program(),
+        f"`{name}` gives different results for the same arguments, so it draws random numbers, as "
+        f"np.random does, or keeps state. {fix}",
+    )
 
 
 class Simulator:
@@ -71,7 +104,10 @@ class Simulator:
             )
             seen, acts = env.observation_space, env.action_space
             self.step_limit = env.spec.max_episode_steps if env.spec else None
-            env.close()
+            with closing(env):
+                ignores_seed = len(set(_starts(env, 4))) > 1
+            if ignores_seed:
+                _require_unlike_copies(make_env)
         require(
             isinstance(seen, spaces.Box) and math.prod(seen.shape) <= MAX_OBSERVATIONS,
             f"The observation space must be a Box of at most {MAX_OBSERVATIONS:,} numbers, but it is {seen}. "
@@ -134,7 +170,8 @@ def _checked(reset: Reset, states: Box) -> Reset:
         )
     else:
         require(callable(reset), f"`reset` must be a region or a function reset(key), but got {reset!r}.")
-        stage(lambda key: reset(jax.random.key(key[0].astype("uint32"))), "reset", size, key=1)
+        fix = "Draw from its key instead, as in jax.random.uniform(key, shape)."
+        _require_pure(lambda key: reset(jax.random.key(key[0].astype("uint32"))), "reset", size, fix, key=1)
     return reset
 
 
@@ -142,6 +179,10 @@ class CompiledSimulator(Simulator):
     def __init__(self, system: System, reset: Reset) -> None:
         require(isinstance(system, System), f"from_system takes a System first, but got {system!r}.")
         self.system, self.reset = system, _checked(reset, system.states)
+        n, k = system.state_size, system.noise_size
+        fix = "Take all randomness from w, and describe it in the System's `noise`."
+        _require_pure(system.step, "step", n, fix, x=n, u=system.action_size, w=k)
+        _require_pure(system.observe, "observe", None, fix, x=n, w=k)
         self._measure(system.states, system.actions, system.observation_size)
 
 
@@ -172,6 +213,7 @@ class MujocoSimulator(Simulator):
         self.reset = _checked(Box(rest, rest) if reset is None else reset, states)
         self.repeat, self.action_noise = int(repeat), float(action_noise)
         seen = stage(self.observe, "observe", None, x=len(rest)).out_avals[0].shape[0]
+        _require_pure(self.observe, "observe", None, "It may depend on x alone.", x=len(rest))
         self._measure(states, Box(*m.actuator_ctrlrange.T), seen)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from martlet.errors import InputError, require
 from martlet.kernel.rounding import Array
 from martlet.model.simulator import Simulator, blaming
 from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, TERMINATED
-from martlet.simulation.plant import Plant
+from martlet.simulation.plant import Plant, actions_of
 
 _NAMED = {None: RUNNING, "success": SUCCESS, "failure": FAILURE}
 
@@ -22,12 +23,13 @@ class GymPlant(Plant):
     def __init__(self, simulator: Simulator, slots: int) -> None:
         self.slots, self._simulator = slots, simulator
         self.starts = lambda rng, count: rng.integers(2**62, size=(count, 1))
-        with blaming("`make_env()`"):
-            self._envs = [simulator.make_env() for _ in range(slots)]
-        require(
-            len({id(env.unwrapped) for env in self._envs}) == slots,
-            "`make_env()` returns the same environment twice. Make a new one in each call.",
-        )
+        with blaming("`make_env()`"), ExitStack() as opened:
+            self._envs = [opened.enter_context(closing(simulator.make_env())) for _ in range(slots)]
+            require(
+                len({id(env.unwrapped) for env in self._envs}) == slots,
+                "`make_env()` returns the same environment twice. Make a new one in each call.",
+            )
+            self._opened = opened.pop_all()
         self._steps, self._truncated = np.zeros(slots, int), np.zeros(slots, bool)
 
     def _flat(self, observation: Any) -> Array:
@@ -52,7 +54,7 @@ class GymPlant(Plant):
                 f"The environment truncated an episode after {self._steps[i]} steps, before the horizon. "
                 "Lower `horizon`, or raise the environment's own limit."
             )
-        after, said, actions = np.array(x), np.full(self.slots, RUNNING), self._actions(np.asarray(u), slots)
+        after, said, actions = np.array(x), np.full(self.slots, RUNNING), self._actions(actions_of(u, slots))
         self._steps[slots] += 1
         with blaming("The environment's `step`" + " or `outcome`" * (outcome is not None)):
             for i, action in zip(slots.tolist(), actions, strict=True):
@@ -64,8 +66,8 @@ class GymPlant(Plant):
                 said[i] = _NAMED[named] or (TERMINATED if terminated else RUNNING)
         return after, said
 
-    def _actions(self, u: Array, slots: Array) -> Any:
-        space, u = self._envs[0].action_space, u[slots]
+    def _actions(self, u: Array) -> Any:
+        space = self._envs[0].action_space
         if self._simulator.choices is None:
             return u.astype(space.dtype).reshape(-1, *space.shape)
         require(
@@ -74,5 +76,5 @@ class GymPlant(Plant):
         return u[:, 0].astype(int).tolist()
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        with blaming("The environment's `close`"):
+            self._opened.close()

@@ -15,7 +15,7 @@ from martlet.kernel.rounding import Array
 from martlet.model.simulator import MujocoSimulator, blaming
 from martlet.model.staging import as_vector
 from martlet.simulation.episodes import RUNNING
-from martlet.simulation.plant import Plant, Resets
+from martlet.simulation.plant import Plant, Resets, actions_of
 
 _DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
 
@@ -45,7 +45,7 @@ class MujocoPlant(Plant):
 
     def advance(self, x: Any, u: Any, w: Any, running: Any) -> tuple[Any, Any]:
         actions, slots = self._simulator.actions, np.flatnonzero(np.asarray(running))
-        self._controls[:] = np.clip(np.asarray(u) + w, actions.low, actions.high)
+        self._controls[slots] = np.clip(actions_of(u, slots) + w[slots], actions.low, actions.high)
         with blaming("MuJoCo"):
             self._batch.step(slots, self._simulator.repeat)
         if self._batch.warning[slots][:, _DIVERGED, 1].any():  # it has then reset the state in silence

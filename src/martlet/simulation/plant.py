@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from martlet.errors import require
 from martlet.kernel.regions import Box, Region
 from martlet.kernel.rounding import Array
 from martlet.model.sampling import NoiseSampler, RegionSampler
@@ -23,6 +24,16 @@ _KEYS, _KEYS_AT_ONCE = "threefry2x32", 1024
 
 Step = Callable[[Any, Any, Any], tuple[Any, Any]]
 """(what stays fixed, carry, this step's draws) -> (carry, this step's output)"""
+
+
+def actions_of(u: Any, slots: Array) -> Array:
+    """For a simulator on the host, which might pass over a NaN in silence."""
+    u = np.asarray(u)[slots]
+    require(
+        not np.isnan(u).any(),
+        "The policy's action is NaN. Check that what it observes is finite, and guard divisions and roots.",
+    )
+    return u
 
 
 class Resets:

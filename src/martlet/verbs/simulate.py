@@ -156,6 +156,8 @@ def _shortfall(problem: Problem, census: Census, count: Count) -> str:
             f"{cut:,} of {count.episodes:,} episodes were still running after {census.limit:,} steps{where}. "
             "If the policy is merely slow, raise `--max-steps`."
         )
+    if problem.probability == 1 and isinstance(problem.system, Simulator):
+        return "No number of episodes validates probability 1. Ask for less, such as `--probability 0.999`."
     if problem.probability == 1:
         what = "stability" if isinstance(problem.spec, Stability) else "probability 1"
         return (

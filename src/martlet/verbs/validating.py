@@ -80,6 +80,8 @@ def _obstacle(course: Course, training: Training, count: Count) -> str:
         return f"{course.driver.stopped} before the final test was over.{so_far} Allow more time."
     failing = [path for path in count.failing if len(path) <= (course.problem.horizon or 0)]
     where = f" One that failed ends at {sentences.point(failing[0][-1])}." if failing else ""
+    if lost := [path[0] for path in failing if len(path) == 1]:
+        where = f" The reset gives starts that have already failed, such as {sentences.point(lost[0])}."
     return (
         f"{count.successes:,} of {count.episodes:,} fresh episodes succeed, which does not establish "
         f"{course.problem.probability!r}.{where} Allow more {'`--steps`' if course.steps else 'time'}, or "
