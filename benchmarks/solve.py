@@ -49,7 +49,11 @@ def problems(suite, out):
 
         return {name: name for name in SUMMARIES if name not in SIMULATORS}
     if suite == "examples":
-        return {path.stem: path for path in sorted((HERE.parent / "examples").glob("*.py"))}
+        return {
+            path.stem: path
+            for path in sorted((HERE.parent / "examples").glob("*.py"))
+            if "ml.System(" in path.read_text()
+        }
     from assorted import PROBLEMS
 
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))

@@ -29,7 +29,8 @@ class Grid:
     def __init__(self, size):
         self.size = size
         angle, rate = np.meshgrid(np.linspace(-np.pi, np.pi, size), np.linspace(-8, 8, size), indexing="ij")
-        self.moves = self.successors(np.stack([angle.ravel(), rate.ravel(), 0 * rate.ravel()], axis=1))[0]
+        self.nodes = np.stack([angle.ravel(), rate.ravel(), 0 * rate.ravel()], axis=1)
+        self.moves = self.successors(self.nodes)[0]
 
     def successors(self, x):
         """A matrix from values on the nodes to values after each action from each state, and those states."""
@@ -49,7 +50,7 @@ class Grid:
         found = [np.full(self.size**2, miss_price, np.float32)]
         for _ in range(sweeps):
             later = (self.moves @ found[-1]).reshape(len(ACTIONS), -1)
-            found.append((later + PAID).min(axis=0) + np.float32(step_price))
+            found.append((later + PAID).min(axis=0) + np.asarray(step_price, np.float32))
         return found
 
     def run(self, starts, values):
@@ -61,6 +62,10 @@ class Grid:
             x[running] = after[choice, np.arange(len(x))][running]
             cost += running * PAID[choice, 0]
         return (x[:, 2] < 0).mean(), cost.mean()
+
+
+def energy(x):
+    return x[:, 1] ** 2 / 2 + 15 * np.cos(x[:, 0])
 
 
 def cheapest(attempt, low, high, halvings):
@@ -85,15 +90,18 @@ def main():
         jax.vmap(swing_up.reset)(jnp.array(jax.random.split(jax.random.key(0), given.episodes)))
     )
 
+    # Only the lowest starts are short of time, and the more starts pass through a state, the less they count.
+    share = np.searchsorted(np.sort(energy(starts)), energy(grid.nodes)).clip(len(starts) / 20) / len(starts)
+
     def clocked(price):
         return grid.run(starts, grid.values(0, price, HORIZON))
 
     def unclocked(price):
-        return grid.run(starts, grid.values(price, 0, 700)[-1:] * HORIZON)
+        return grid.run(starts, grid.values(price / share, 0, 700)[-1:] * HORIZON)
 
     print("| Controller | Price | Success | Mean cost |\n|---|---|---|---|")
     for name, attempt, *search in (
-        ("No clock", unclocked, 0.02, 0.6, 6),
+        ("No clock", unclocked, 0.03, 0.5, 6),
         ("With a clock", clocked, 40, 400, 4),
     ):
         price, success, cost = cheapest(attempt, *search)

@@ -15,8 +15,16 @@ def code(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[0]
 
 
-def test_the_readme_shows_the_file_that_the_demo_proves():
-    assert (ROOT / "examples/pendulum.py").read_text().endswith(code("README.md"))
+@pytest.mark.parametrize(
+    ("page", "example"), [("README.md", "pendulum"), ("docs/simulators.md", "mountain_car")]
+)
+def test_a_page_shows_its_example_file(page, example):
+    assert (ROOT / f"examples/{example}.py").read_text().endswith(code(page))
+
+
+def test_a_stock_environment_is_validated():
+    result = ml.solve(ROOT / "examples/mountain_car.py", steps=300_000)
+    assert result.verdict == "validated" and result.estimate.mean_cost < 100
 
 
 def test_the_problem_in_the_manual_is_proved():

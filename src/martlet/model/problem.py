@@ -9,10 +9,10 @@ from typing import Any
 
 from martlet.errors import InputError, require
 from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim, overhangs
-from martlet.kernel.regions import Level, Region
+from martlet.kernel.regions import Level, Region, leaves
 from martlet.model.regions import Sublevel, rebuild, require_size, without_seams
 from martlet.model.simulator import Simulator
-from martlet.model.staging import stage
+from martlet.model.staging import require_pure, stage
 from martlet.model.system import System
 from martlet.model.tracing import trace
 
@@ -85,7 +85,7 @@ class Problem:
         )
         n, states = self.system.state_size, self.system.states
         if isinstance(self.system, Simulator):
-            _require_testable(self.system, self.spec)
+            _require_testable(self.system, self.spec, self.cost)
         elif isinstance(self.spec, ReachAvoid):
             for name in ("initial", "target"):
                 require(getattr(self.spec, name) is not None, f"ReachAvoid needs `{name}` with a System.")
@@ -179,7 +179,9 @@ class Problem:
         )
 
 
-def _require_testable(simulator: Simulator, spec: Stability | ReachAvoid) -> None:
+def _require_testable(
+    simulator: Simulator, spec: Stability | ReachAvoid, cost: Callable[..., Any] | None
+) -> None:
     if isinstance(spec, Stability):
         raise InputError("No number of episodes shows Stability. With a Simulator, ask for ReachAvoid.")
     require(spec.initial is None, "A Simulator's reset gives the starts. Leave `initial` out.")
@@ -194,3 +196,10 @@ def _require_testable(simulator: Simulator, spec: Stability | ReachAvoid) -> Non
         f"The environment truncates its episodes after {simulator.step_limit} steps, before the horizon of "
         f"{spec.horizon}. Lower `horizon`, or pass max_episode_steps={spec.horizon} to gymnasium.make.",
     )
+    n, fix = simulator.state_size, "It may depend on its arguments alone."
+    if cost is not None:
+        require_pure(cost, "cost", 1, fix, x=n, u=simulator.action_size)
+    for region in (spec.target, spec.unsafe):
+        for leaf in [] if region is None else leaves(region):
+            if isinstance(leaf, Sublevel):
+                require_pure(leaf.g, "g", 1, fix, x=n)

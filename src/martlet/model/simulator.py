@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from numbers import Integral, Real
@@ -18,7 +17,7 @@ from martlet.errors import InputError, require
 from martlet.kernel.regions import Box, Region
 from martlet.model.regions import require_size
 from martlet.model.source import locate_error
-from martlet.model.staging import stage
+from martlet.model.staging import require_pure, stage
 from martlet.model.system import System
 
 MAX_OBSERVATIONS = 4096
@@ -54,23 +53,6 @@ def _require_unlike_copies(make_env: Callable[[], Any]) -> None:
             "The environment ignores the seed given to `reset`, and all its copies play the same episodes, "
             "which are no fair sample. Call super().reset(seed=seed), and draw from self.np_random.",
         )
-
-
-def _require_pure(
-    function: Callable[..., Any], name: str, size: int | None, fix: str, **arguments: int
-) -> None:
-    """Compiling would freeze one draw of np.random, and every episode would share it."""
-
-    def program() -> tuple[str, list[bytes]]:
-        jaxpr = stage(function, name, size, **arguments)
-        constants = [c for c in jaxpr.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
-        return re.sub(r"0x\w+", "", str(jaxpr)), [np.asarray(c).tobytes() for c in constants]
-
-    require(
-        program() == program(),
-        f"`{name}` gives different results for the same arguments, so it draws random numbers, as "
-        f"np.random does, or keeps state. {fix}",
-    )
 
 
 class Simulator:
@@ -171,7 +153,7 @@ def _checked(reset: Reset, states: Box) -> Reset:
     else:
         require(callable(reset), f"`reset` must be a region or a function reset(key), but got {reset!r}.")
         fix = "Draw from its key instead, as in jax.random.uniform(key, shape)."
-        _require_pure(lambda key: reset(jax.random.key(key[0].astype("uint32"))), "reset", size, fix, key=1)
+        require_pure(lambda key: reset(jax.random.key(key[0].astype("uint32"))), "reset", size, fix, key=1)
     return reset
 
 
@@ -181,8 +163,8 @@ class CompiledSimulator(Simulator):
         self.system, self.reset = system, _checked(reset, system.states)
         n, k = system.state_size, system.noise_size
         fix = "Take all randomness from w, and describe it in the System's `noise`."
-        _require_pure(system.step, "step", n, fix, x=n, u=system.action_size, w=k)
-        _require_pure(system.observe, "observe", None, fix, x=n, w=k)
+        require_pure(system.step, "step", n, fix, x=n, u=system.action_size, w=k)
+        require_pure(system.observe, "observe", None, fix, x=n, w=k)
         self._measure(system.states, system.actions, system.observation_size)
 
 
@@ -213,7 +195,7 @@ class MujocoSimulator(Simulator):
         self.reset = _checked(Box(rest, rest) if reset is None else reset, states)
         self.repeat, self.action_noise = int(repeat), float(action_noise)
         seen = stage(self.observe, "observe", None, x=len(rest)).out_avals[0].shape[0]
-        _require_pure(self.observe, "observe", None, "It may depend on x alone.", x=len(rest))
+        require_pure(self.observe, "observe", None, "It may depend on x alone.", x=len(rest))
         self._measure(states, Box(*m.actuator_ctrlrange.T), seen)
 
 

@@ -1,6 +1,8 @@
 """Run a user's function on JAX's abstract values, and explain the ways in which that goes wrong."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -11,6 +13,7 @@ from jax.extend.core import ClosedJaxpr
 from martlet.errors import InputError, require
 from martlet.model.source import locate_error
 
+_INDICES = "jax_check_static_indices"
 _ADVICE: dict[type[Exception], str] = {
     jax.errors.TracerBoolConversionError: "uses a Python `if`, `while`, `and`, `or`, `min` or `max` on its "
     "arguments{where}. Write jnp.where(test, a, b), &, |, jnp.minimum or jnp.maximum instead.",
@@ -70,6 +73,35 @@ def stage(function: Callable[..., Any], name: str, size: int | None, **arguments
         f"({lengths(arguments)}), so write {list(arguments)[-1]}[0] for a single number.",
     )
     return jaxpr
+
+
+@contextmanager
+def _checked_indices() -> Iterator[None]:
+    before = jax.config.values[_INDICES]
+    jax.config.update(_INDICES, True)
+    try:
+        yield
+    finally:
+        jax.config.update(_INDICES, before)
+
+
+def require_pure(
+    function: Callable[..., Any], name: str, size: int | None, fix: str, **arguments: int
+) -> None:
+    """For a function that is compiled and never traced. Compiling would freeze one draw of np.random for
+    every episode, and would clamp an index that is out of range."""
+
+    def program() -> tuple[str, list[bytes]]:
+        with _checked_indices():
+            jaxpr = stage(function, name, size, **arguments)
+        constants = [c for c in jaxpr.consts if not jax.dtypes.issubdtype(c.dtype, jax.dtypes.prng_key)]
+        return re.sub(r"0x\w+", "", str(jaxpr)), [np.asarray(c).tobytes() for c in constants]
+
+    require(
+        program() == program(),
+        f"`{name}` gives different results for the same arguments, so it draws random numbers, as "
+        f"np.random does, or keeps state. {fix}",
+    )
 
 
 def lengths(arguments: dict[str, int]) -> str:

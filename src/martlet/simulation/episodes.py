@@ -64,7 +64,7 @@ def audit(problem: Problem, x: Any, cost: Any) -> None:
             "The simulator gave NaN or infinity. Guard its divisions, roots and "
             "logarithms, or end such episodes sooner with an `unsafe` region.",
         )
-        require(not np.isnan(cost).any(), "`cost` gave NaN in an episode. Guard its roots and divisions.")
+        require(np.less(cost, np.inf).all(), "`cost` gave NaN or infinity. Guard its roots and divisions.")
     require(
         not (np.asarray(cost) < 0).any(),
         "`cost` was negative in an episode, but a cost is never negative. Square it, or add a constant.",

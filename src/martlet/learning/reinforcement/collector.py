@@ -48,7 +48,7 @@ def actor_inputs(senses: Senses, seen: jax.Array, slots: Slots, unit: Any | None
 class Collector:
     def __init__(self, problem: Problem, plant: Plant, horizon: int, recipe: Recipe) -> None:
         self.plant, self.actions, self._problem = plant, Actions(problem), problem
-        self._steps, self.rehearsing = recipe.window, int(plant.slots * recipe.rehearsal)
+        self._recipe, self.rehearsing = recipe, int(plant.slots * recipe.rehearsal)
 
         @plant.part
         def decide(fixed: tuple, last: Slots, new: Any, x: Any, w: Any, dice: Any, allowance: Any) -> tuple:
@@ -97,10 +97,10 @@ class Collector:
 
         The slots that rehearse start from `perils`, if there are any.
         """
-        plant, shape = self.plant, (self._steps, self.plant.slots)
+        plant, shape = self.plant, (self._recipe.rows(hold), self.plant.slots)
         starts: Array = plant.starts(rng, FRESH_STARTS)[rng.integers(FRESH_STARTS, size=shape)]
         if len(perils):
-            starts[:, : self.rehearsing] = rng.choice(perils, (self._steps, self.rehearsing))
+            starts[:, : self.rehearsing] = rng.choice(perils, (len(starts), self.rehearsing))
         allowances = purse.unit * rng.uniform(purse.low, purse.high, shape) if purse else np.zeros(shape)
         held, unit = (starts, self.actions.dice(rng, *shape), allowances), purse and purse.unit
         starts, *rest = (rows.repeat(hold, axis=0) for rows in held)

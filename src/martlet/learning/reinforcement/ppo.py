@@ -80,7 +80,7 @@ class Ppo:
         return learner, float(moved)
 
     def _values(self, critic: Weights, inputs: jax.Array) -> jax.Array:
-        outputs = forward(critic, inputs, jax.nn.relu)
+        outputs = forward(critic, inputs, lambda x: jax.nn.leaky_relu(x, 0.05))
         return self._method.values(jnp.moveaxis(outputs, -1, 0), inputs[..., 0])
 
     def _study(self, learner: Learner, window: Window, last_noise: jax.Array, knobs: Knobs) -> tuple:

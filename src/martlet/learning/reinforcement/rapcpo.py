@@ -26,7 +26,7 @@ class Rapcpo(Method):
     operator: float = 9  # the clamped one, or 8 for the fixed-gamma one
     phi: float = 1  # or 0 to do without
     threshold: float | None = None  # the paper's p. By default it adapts, together with the weight on cost
-    gamma: float = 0.999
+    gamma: float = 0.9997
     pull: float = 0.03  # of V towards g in each step of (9), times the excess of misses
 
     critics: ClassVar[int] = 3

@@ -22,13 +22,18 @@ class Recipe(NamedTuple):
     waves: int = 24
     rehearsal: float = 0.3  # the share of slots that start shortly before a recent failure
 
+    def rows(self, hold: int) -> int:
+        """In a window. Steps that are held tell more each."""
+        return self.window // min(hold, 2)
+
     def steps(self, horizon: int, hold: int) -> int:
         return self.episodes * min(max(horizon, 50), 400 * hold)
 
 
-COMPILED = Recipe(50_000, 64, 2, 1024, 0.02, 0.015, 0.5, 64, 1.0)
-MUJOCO = Recipe(20_000, 32, 4, 512, 0.04, 0.005, 0.03, 128, 0.125)
-GYMNASIUM = MUJOCO._replace(episodes=3000, window=64, rehearsal=0.0)  # it cannot be put in a given state
+COMPILED = Recipe(50_000, 64, 2, 1024, 0.008, 0.015, 0.5, 64, 1.0)
+MUJOCO = Recipe(20_000, 64, 4, 1024, 0.02, 0.0, 0.1, 128, 0.125)
+# An environment cannot be put in a given state, so it has no rehearsal.
+GYMNASIUM = MUJOCO._replace(episodes=3000, minibatch=512, entropy=0.005, rehearsal=0.0)
 PROVABLE = COMPILED._replace(episodes=10_000, actor_width=WIDTH, waves=0)
 
 

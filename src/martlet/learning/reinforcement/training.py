@@ -77,7 +77,7 @@ class Trainer:
         self._collector = Collector(problem, plants[0], self.horizon, recipe)
         scales = calibrate(problem, self._collector, self.horizon, recipe.waves, self._rng("scales"))
         self._hold, self._method = scales.hold, method.scaled(scales.cost)
-        self._batch = recipe.window * plants[0].slots * scales.hold
+        self._batch = recipe.rows(scales.hold) * plants[0].slots * scales.hold
         self._round = max((steps or recipe.steps(self.horizon, scales.hold)) // self._batch, 1)
         self._aim = max(0.7 * self.test(self._round, self.horizon / 2).tolerated, 0.1 * (1 - probability))
         self._ppo = Ppo(self._method, self._collector, scales, self.horizon, recipe)
@@ -123,6 +123,7 @@ class Trainer:
     def step(self, state: Training) -> Training:
         rng, learner = self._rng("training", state.iterations), state.learner
         left = (state.ends - state.iterations) / (state.ends - state.began)
+        left *= 0.4 if state.began else 1  # later rounds go on more gently
         slots, window = self._collector.collect(
             state.slots,
             learner.networks.actor,
