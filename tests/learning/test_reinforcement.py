@@ -156,7 +156,7 @@ def test_the_ppo_gradient_is_that_of_the_clipped_loss(rng, choices, method):
             return -gain.mean(axis=0).at[-1].add(0.1 * entropy)
 
         old = actions.log_density(output, actor.log_std, draw) - shift
-        found, _ = ppo._actor_gradient(actor, (x, draw, old, advantages), 0.1)
+        found, _ = ppo._actor_gradient(actor, (x, draw, 0.0, old, advantages), 0.1)
         return ravel_pytree(found)[0], method.combine(jax.jacrev(losses)(flat))
 
     found, expected = both(actor)

@@ -183,3 +183,17 @@ def test_methods_that_do_not_suit_the_problem(line, untrained):
 
 def test_settings_reach_the_method():
     assert methods.parse("ppo-beta: beta = 0.3,gamma=0.9,") == methods.METHODS["ppo-beta"](0.3, gamma=0.9)
+
+
+@pytest.mark.parametrize(
+    ("target", "cost", "words"),
+    [
+        (START, lambda x, u: x[7] ** 2, "`cost.*out of bounds"),
+        (ml.Sublevel(lambda x: x[2]), None, "`g.*out of bounds"),
+        (START, lambda x, u: u[0] ** 2 + RNG.random(), "`cost` gives different results"),
+        (ml.Sublevel(lambda x: x[0] - RNG.random()), None, "`g` gives different results"),
+    ],
+)
+def test_a_cost_or_region_that_compiling_would_change_is_refused(line, target, cost, words):
+    with pytest.raises(InputError, match=words):
+        ml.Problem(compiled(line), ml.ReachAvoid(target=target, probability=0.9, horizon=5), cost)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scipy.special import betaincinv
 
 CONFIDENCE = 0.99
+MARGIN = 2.3  # standard deviations
 REFUTATION_RISK = 1e-6
 
 
@@ -23,6 +24,14 @@ def episodes_needed(probability: float) -> float:
 class Test(NamedTuple):
     episodes: int
     tolerated: float  # the largest share of them that may miss, for the probability to be validated
+
+    def error(self, *samples: float) -> float:
+        """The standard deviation of the sum of miss rates near `tolerated`, over samples of these sizes."""
+        return math.sqrt(self.tolerated * (1 - self.tolerated) * sum(1 / size for size in samples))
+
+    def clearing(self, sample: float) -> float:
+        """A policy that misses less than this, on a sample of this size, is likely to pass."""
+        return self.tolerated - MARGIN * self.error(sample, self.episodes)
 
 
 def planned_test(probability: float, trained: int, horizon: int, length: float) -> Test:

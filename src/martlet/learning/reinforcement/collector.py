@@ -17,6 +17,7 @@ from martlet.simulation.episodes import RUNNING, TIMED_OUT, Tally, audit, charge
 from martlet.simulation.plant import Plant
 
 FRESH_STARTS = 1024  # that the episodes of one window choose from
+DARING, MOST_DARING = -1.2, 1.4  # the log standard deviation in rehearsals, and how far it is raised at most
 
 
 class Slots(NamedTuple):
@@ -30,6 +31,7 @@ class Window(NamedTuple):
 
     seen: Any
     draw: Any
+    daring: Any  # added to the log of its standard deviation
     running: Any
     before: Slots
     after: Slots
@@ -52,12 +54,12 @@ class Collector:
 
         @plant.part
         def decide(fixed: tuple, last: Slots, new: Any, x: Any, w: Any, dice: Any, allowance: Any) -> tuple:
-            (actor, senses, unit), going = fixed, ~new
+            (actor, senses, unit, daring), going = fixed, ~new
             tally = jax.tree.map(lambda count: count * going, last.tally)
             now = Slots(x, judge(problem, tally, x, horizon), jnp.where(going, last.allowance, allowance))
             seen = plant.observe(x, w)
             output = forward(actor.layers, actor_inputs(senses, seen, now, unit))
-            draw, u = self.actions.sample(output, actor.log_std, dice)
+            draw, u = self.actions.sample(output, actor.log_std + daring, dice)
             return now, seen, draw, u, now.tally.outcome == RUNNING
 
         @plant.part
@@ -73,7 +75,7 @@ class Collector:
             x = plant.restart(last.x, new, starts)
             now, seen, draw, u, running = decide(fixed, last, new, x, w, *rest)
             after = settle(now, u, *plant.advance(x, u, w, running))
-            return after, Window(seen, draw, running, now, after)
+            return after, Window(seen, draw, fixed[-1], running, now, after)
 
         self._loop = plant.loop(step)
 
@@ -95,17 +97,20 @@ class Collector:
     ) -> tuple[Slots, Window]:
         """A step of the window is `hold` steps of the plant, which share one throw of the exploring dice.
 
-        The slots that rehearse start from `perils`, if there are any.
+        The slots that rehearse start from `perils`, if there are any. They explore more widely, since the
+        way out may be far from what the policy does.
         """
         plant, shape = self.plant, (self._recipe.rows(hold), self.plant.slots)
         starts: Array = plant.starts(rng, FRESH_STARTS)[rng.integers(FRESH_STARTS, size=shape)]
+        daring = np.zeros((plant.slots, self.actions.size), np.float32)
         if len(perils):
+            daring[: self.rehearsing] = np.clip(DARING - actor.log_std, 0, MOST_DARING)
             starts[:, : self.rehearsing] = rng.choice(perils, (len(starts), self.rehearsing))
         allowances = purse.unit * rng.uniform(purse.low, purse.high, shape) if purse else np.zeros(shape)
         held, unit = (starts, self.actions.dice(rng, *shape), allowances), purse and purse.unit
         starts, *rest = (rows.repeat(hold, axis=0) for rows in held)
         drawn = np.arange(len(starts)) % hold == 0, starts, plant.noise(rng, *starts.shape[:2]), *rest
-        slots, every = jax.tree.map(np.asarray, self._loop((actor, senses, unit), slots, drawn))
+        slots, every = jax.tree.map(np.asarray, self._loop((actor, senses, unit, daring), slots, drawn))
         audit(self._problem, every.seen, 0)
         audit(self._problem, every.after.x, every.after.tally.cost)
         window = jax.tree.map(lambda rows: rows[::hold], every)

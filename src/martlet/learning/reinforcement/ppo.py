@@ -20,7 +20,7 @@ from martlet.model.evaluator import Weights
 from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS
 
 CLIP = 0.2
-CLUES = 4  # that the critics see before the actor's inputs
+CLUES = 5  # that the critics see before the actor's inputs
 
 
 class Networks(NamedTuple):
@@ -91,7 +91,8 @@ class Ppo:
         x = jnp.nan_to_num(actor_inputs(learner.senses, seen, slots, self._budget), posinf=0, neginf=0)
         g, outcome = self._scales.g(slots.x), after.tally.outcome
         clock = (2 * slots.tally.steps / self._horizon - 1).astype(jnp.float32)
-        clues = jnp.stack([g, 4 * g - 1, 4 * self._scales.room(slots.x) - 2.4, 1.7 * clock], axis=-1)
+        daring = jnp.broadcast_to(window.daring[0].mean(axis=-1), g.shape)
+        clues = jnp.stack([g, 4 * g - 1, 4 * self._scales.room(slots.x) - 2.4, 1.7 * clock, daring], axis=-1)
         inputs = jnp.concatenate([clues, jnp.clip(x, -10, 10)], axis=-1)
         steps = Steps(
             running=window.running,
@@ -116,21 +117,24 @@ class Ppo:
         targets = jnp.stack(lesson.targets, axis=-1, dtype=jnp.float32)
         counted = [window.running * weight for weight in lesson.weights or [1] * len(lesson.targets)]
         weights = jnp.stack(counted, axis=-1, dtype=jnp.float32)
-        density = self._density(learner.networks.actor, x[:-1], window.draw)[0]
-        return (x[:-1], window.draw, density, advantages), (inputs[:-1], targets, weights, lesson.budgets)
+        acted = x[:-1], window.draw, window.daring
+        density = self._density(learner.networks.actor, *acted)[0]
+        return (*acted, density, advantages), (inputs[:-1], targets, weights, lesson.budgets)
 
-    def _density(self, actor: Actor, x: jax.Array, draw: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _density(
+        self, actor: Actor, x: jax.Array, draw: jax.Array, daring: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         output = forward(actor.layers, x)
-        return self._actions.log_density(output, actor.log_std, draw), output
+        return self._actions.log_density(output, actor.log_std + daring, draw), output
 
     def _actor_gradient(self, actor: Actor, batch: tuple, bonus: jax.Array) -> tuple[Actor, jax.Array]:
         """One gradient for each advantage A, of -min(r A, clip(r, 1 - ε, 1 + ε) A), then combined."""
-        x, draw, old, advantages = batch
+        x, draw, daring, old, advantages = batch
         flat, unflatten = ravel_pytree(actor)
 
         def terms(flat: jax.Array) -> tuple[jax.Array, jax.Array]:
             actor = unflatten(flat)
-            density, output = self._density(actor, x, draw)
+            density, output = self._density(actor, x, draw, daring)
             return density, self._actions.entropy(output, actor.log_std)
 
         (density, entropy), pull = jax.vjp(terms, flat)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field, replace
 
 from martlet.driver import Status
@@ -10,15 +9,13 @@ from martlet.learning.reinforcement.training import Candidate, Trainer, Training
 from martlet.simulation.census import Census, Count
 from martlet.simulation.confidence import Test
 
-PLACES = 0, 1, 2, 4, 7, 12, 20  # in order of cost, of the checkpoints that are tried
-MARGIN = 2.3  # standard deviations, by which a checkpoint must clear the test
-
 
 @dataclass(frozen=True)
 class Choosing:
     waiting: tuple[Candidate, ...]
     others: tuple[Candidate, ...]
     count: Count = field(default_factory=Count)  # for the first that is waiting
+    spent: int = 0  # steps, on those that were turned down
     chosen: Candidate | None = None
 
     @property
@@ -46,8 +43,7 @@ class Selection:
         found = self._training.candidates or (Candidate(self._trainer.policy(self._training), Count()),)
         hopeful = [each for each in reversed(found) if each.count.missed <= self.test(each).tolerated]
         hopeful.sort(key=lambda each: each.count.cost_of_successes / each.count.successes)
-        tried = [each for i, each in enumerate(hopeful) if i in PLACES or each is _likeliest(found)]
-        return Choosing(tuple(tried), tuple(each for each in found if each not in tried))
+        return Choosing(tuple(hopeful), tuple(each for each in found if each not in hopeful))
 
     def done(self, state: Choosing) -> bool:
         return state.chosen is not None or not state.waiting
@@ -58,17 +54,14 @@ class Selection:
     def step(self, state: Choosing) -> Choosing:
         candidate, *waiting = state.waiting
         census = self.census(candidate, "choosing", self._training.iterations, len(waiting))
-        count, (episodes, tolerated) = census.step(state.count), self.test(candidate)
+        count, test = census.step(state.count), self.test(candidate)
         candidate = Candidate(candidate.policy, replace(count, paths=(), failing=()))
-
-        def error(*samples: int) -> float:
-            return math.sqrt(tolerated * (1 - tolerated) * sum(1 / size for size in samples))
-
-        room = tolerated - count.missed
-        if room > MARGIN * error(count.episodes, episodes) or (census.done(count) and not count.missed):
+        if count.missed < test.clearing(count.episodes) or (census.done(count) and not count.missed):
             return replace(state, chosen=candidate)
-        if census.done(count) or room + error(count.episodes) < min(
-            MARGIN * error(episodes, episodes), tolerated
-        ):
-            return Choosing(tuple(waiting), (*state.others, candidate))
-        return replace(state, count=count)
+        hopeless = count.missed - test.error(count.episodes) > max(test.clearing(test.episodes), 0)
+        if not (hopeless or census.done(count)):
+            return replace(state, count=count)
+        spent, trainer = state.spent + count.steps, self._trainer
+        # Once this has become dear, pass over the cheaper half of those that wait.
+        skip = len(waiting) // 2 * (spent > 2 * trainer.recipe.screening * trainer.steps(self._training))
+        return Choosing(tuple(waiting[skip:]), (*state.others, *waiting[:skip], candidate), spent=spent)

@@ -73,13 +73,14 @@ class Trainer:
         seed: int,
     ) -> None:
         self.problem, self.horizon, self._seed = problem, problem.horizon or OPEN_HORIZON, seed
-        self._probability, self._recipe = probability, (recipe := recipe_for(problem))
+        self._probability, self.recipe = probability, (recipe := recipe_for(problem))
         self._collector = Collector(problem, plants[0], self.horizon, recipe)
         scales = calibrate(problem, self._collector, self.horizon, recipe.waves, self._rng("scales"))
         self._hold, self._method = scales.hold, method.scaled(scales.cost)
         self._batch = recipe.rows(scales.hold) * plants[0].slots * scales.hold
         self._round = max((steps or recipe.steps(self.horizon, scales.hold)) // self._batch, 1)
-        self._aim = max(0.7 * self.test(self._round, self.horizon / 2).tolerated, 0.1 * (1 - probability))
+        test = self.test(self._round, self.horizon / 2)
+        self._aim = max(0.8 * test.clearing(test.episodes), 0.1 * (1 - probability))
         self._ppo = Ppo(self._method, self._collector, scales, self.horizon, recipe)
         learner = self._ppo.init(self._rng("networks"))
         self._first = Training(learner, self._collector.idle(), method.duals, scales.cost, self._round)
@@ -137,10 +138,10 @@ class Trainer:
             head_start = rng.integers(np.maximum(self.horizon - slots.tally.steps, 1))
             slots = slots._replace(tally=slots.tally._replace(steps=slots.tally.steps + head_start))
         knobs = Knobs(
-            state.rate, 2e-3 * (0.15 + 0.85 * left), self._recipe.entropy * left**2, state.unit, state.duals
+            state.rate, 2e-3 * (0.15 + 0.85 * left), self.recipe.entropy * left**2, state.unit, state.duals
         )
         learner, moved = self._ppo.update(learner, window, knobs, rng)
-        wanted = self._recipe.divergence * (0.05 + 0.95 * min(2 * left, 1))
+        wanted = self.recipe.divergence * (0.05 + 0.95 * min(2 * left, 1))
         rate = np.clip(state.rate * np.clip(wanted / (moved + 1e-12), 0.1, 2) ** 0.3, 1e-6, HIGHEST_RATE)
         state = replace(
             state, learner=learner, slots=slots, rate=float(rate), iterations=state.iterations + 1
@@ -168,7 +169,7 @@ class Trainer:
         costs = (count.cost / episodes, training_cost) if priced else (None, None)
         point = Point(self.steps(state), 1 - miss, costs[0], 1 - training_miss, costs[1])
         surprise = (training_miss + self._aim) / (miss + self._aim) / ((1 + state.handicap) / 2)
-        length, due = state.ends - state.began, count.steps / self._recipe.screening / self._batch
+        length, due = state.ends - state.began, count.steps / self.recipe.screening / self._batch
         wait = max(int(np.clip(due, length / SCREENINGS, length / 6)), 1)
         return replace(
             state,
