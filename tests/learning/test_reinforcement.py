@@ -206,7 +206,7 @@ def test_running_moments_skip_what_is_not_counted(rng):
 @pytest.mark.parametrize("probability", [1e-6, 0.5, 0.9, 0.999, 0.99999])
 @pytest.mark.parametrize("trained", [0, 10**5, 10**8])
 def test_the_planned_test_tolerates_as_many_misses_as_it_can(probability, trained):
-    episodes, tolerated = planned_test(probability, trained, 100, 40)
+    episodes, tolerated = planned_test(probability, trained / 400, trained / 40)
     misses = round(tolerated * episodes)
     assert binom.cdf(misses, episodes, 1 - probability) <= 0.01
     assert binom.cdf(misses + 1, episodes, 1 - probability) > 0.01 and misses >= 0

@@ -29,7 +29,7 @@ def passes():
     system = ml.System(step, ml.Box([0, -2], [1, 2]), ml.Box([0], [1]), noise=ml.Uniform([0], [0.3]))
     spec = ml.ReachAvoid(target=ml.Box([0, 0.5], [1, 2]), probability=ASKED, horizon=6)
     problem = ml.Problem(ml.Simulator.from_system(system, ml.Box([0, 0], [1, 0])), spec)
-    rollouts, test = Rollouts(problem, constant_policy(0, 2).graph), planned_test(ASKED, 10_000, 6, 2)
+    rollouts, test = Rollouts(problem, constant_policy(0, 2).graph), planned_test(ASKED, 400, 5000)
 
     def count(truth, repeats):
         policy, starts = constant_policy(truth, 2), rollouts.plant.starts

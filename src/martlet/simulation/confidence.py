@@ -34,14 +34,14 @@ class Test(NamedTuple):
         return self.tolerated - MARGIN * self.error(sample, self.episodes)
 
 
-def planned_test(probability: float, trained: int, horizon: int, length: float) -> Test:
-    """A final test for episodes of about this `length`, after `trained` steps of training.
+def planned_test(probability: float, cheap: float, affordable: float) -> Test:
+    """The final test, where so many episodes are `cheap` and so many `affordable`.
 
-    The more episodes, the nearer to the probability a policy may be, and so the cheaper. It takes no more
-    steps than the training did, unless fewer episodes could not validate at all.
+    The more episodes, the nearer to the probability a policy may be, and so the cheaper. It has more than
+    are affordable only if fewer could hardly validate.
     """
-    wanted = max(100 / (1 - probability), min(trained / (4 * horizon), 20_000))
-    episodes = round(max(min(wanted, trained / max(length, 1)), 2 * episodes_needed(probability), 100))
+    wanted = max(100 / (1 - probability), min(cheap, 50_000))
+    episodes = round(max(min(wanted, affordable), 2 * episodes_needed(probability), 100))
     first = bisect_left(
         range(episodes + 1), True, key=lambda hits: lower_bound(hits, episodes) >= probability
     )

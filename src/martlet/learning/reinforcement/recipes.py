@@ -18,6 +18,7 @@ class Recipe(NamedTuple):
     decay: float  # of the actor's weights on the waves, which should stay only while they help
     critic_width: int
     screening: float  # the most steps that screening may take, for each step of training
+    testing: float  # the like for the final test, if all its episodes lasted the horizon
     actor_width: int = 64
     waves: int = 24
     rehearsal: float = 0.3  # the share of slots that start shortly before a recent failure
@@ -30,8 +31,8 @@ class Recipe(NamedTuple):
         return self.episodes * min(max(horizon, 50), 400 * hold)
 
 
-COMPILED = Recipe(50_000, 64, 2, 1024, 0.008, 0.015, 0.5, 64, 1.0)
-MUJOCO = Recipe(20_000, 64, 4, 1024, 0.02, 0.0, 0.1, 128, 0.125)
+COMPILED = Recipe(50_000, 64, 2, 1024, 0.008, 0.015, 0.5, 64, 1.0, 0.75)
+MUJOCO = Recipe(20_000, 64, 4, 1024, 0.02, 0.0, 0.1, 128, 0.125, 0.25)
 # An environment cannot be put in a given state, so it has no rehearsal.
 GYMNASIUM = MUJOCO._replace(episodes=3000, minibatch=512, entropy=0.005, rehearsal=0.0)
 PROVABLE = COMPILED._replace(episodes=10_000, actor_width=WIDTH, waves=0)

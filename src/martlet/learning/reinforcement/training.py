@@ -94,7 +94,10 @@ class Trainer:
 
     def test(self, iterations: int, length: float) -> Test:
         """The test that is worth its cost after so much training, for episodes of about this length."""
-        return planned_test(self._probability, iterations * self._batch, self.horizon, length)
+        trained = iterations * self._batch
+        return planned_test(
+            self._probability, self.recipe.testing * trained / self.horizon, trained / max(length, 1)
+        )
 
     def policy(self, state: Training) -> Policy:
         (actor, _, planner), _, senses = state.learner
