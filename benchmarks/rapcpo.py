@@ -15,13 +15,13 @@ import martlet as ml
 
 STEPS = {
     "swing-up": 5_000_000,
-    "point-goal": 4_000_000,
+    "point-goal": 3_000_000,
     "fixed-wing": 8_000_000,
-    "safety-hopper": 2_000_000,
-    "safety-cheetah": 2_000_000,
+    "safety-hopper": 1_500_000,
+    "safety-cheetah": 1_500_000,
 }
 REPEATED = "swing-up", "point-goal"  # on three seeds
-ABLATED = "swing-up", "fixed-wing"
+ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds
 ABLATIONS = (
     *("rapcpo", "rapcpo:pull=0", "rapcpo:operator=8", "rapcpo:phi=0"),
     *(f"rapcpo:threshold={p}" for p in (0.1, 0.5, 0.9)),
@@ -63,12 +63,12 @@ def defaults(name, sweep):
 
 
 def grids(name, cost):
-    """Each baseline's settings. The paper's are β = 0.1, and RAPCPO's own mean cost as the budget."""
+    """Each baseline's settings. The first is the paper's: β = 0.1, or RAPCPO's mean cost as the budget."""
     count = 3 if name == "swing-up" else 2
-    budgets = [float(f"{factor * cost:.2g}") for factor in (1, 3, 10)[:count]]
-    yield [f"ppo-beta:beta={beta}" for beta in (0.1, 1, 3)[:count]]
+    same, double, triple = (f"budget={float(f'{factor * cost:.2g}'):g}" for factor in (1, 2, 3))
+    yield [f"ppo-beta:{each}" for each in ("beta=0.1", "beta=0.5,gamma=0.999", "beta=1")[:count]]
     for method in ("saute", "cppo", "respo", "rc-ppo"):
-        yield [f"{method}:budget={budget:g}" for budget in budgets]
+        yield [f"{method}:{each}" for each in (same, f"{double},gamma=0.999", triple)[:count]]
 
 
 def baselines(name, sweep):
@@ -84,7 +84,7 @@ def baselines(name, sweep):
 
 def ablations(name, sweep):
     for method in ABLATIONS if name in ABLATED else ():
-        line(name, f"`{method}`", sweep(methods=[method], seeds=range(2), steps=STEPS[name]))
+        line(name, f"`{method}`", sweep(methods=[method], seeds=range(ABLATED[name]), steps=STEPS[name]))
 
 
 def main():

@@ -28,8 +28,8 @@ def _gae(gains: Any, values: jax.Array, steps: Steps, gamma: float) -> tuple[jax
 
 
 def _ascend(multiplier: float, excess: float, news: News) -> float:
-    """Dual ascent on a relative excess, at a rate that lets a multiplier reach 10 within one training."""
-    return max(multiplier + 10 * news.pace * float(np.clip(excess, -1, 1)), 0.0)
+    """Dual ascent on a relative excess, at a rate that lets a multiplier reach 3 within one training."""
+    return max(multiplier + 3 * news.pace * float(np.clip(excess, -1, 1)), 0.0)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Cppo(Budgeted):
         dearer, cost_target = _gae((steps.cost + self.c_fail * steps.failed) / unit, values[1], steps, 1.0)
         beyond = (steps.spent - nu) / unit + values[1, :-1]
         tail = centred(jax.nn.relu(beyond + dearer) - jax.nn.relu(beyond), steps.running) / (1 - self.alpha)
-        return Lesson((better - 0.03 * multiplier * tail,), (reward_target, cost_target))
+        return Lesson((better - multiplier * tail,), (reward_target, cost_target))
 
     def adapt(self, duals: tuple[float, ...], news: News) -> tuple[float, ...]:
         if not len(news.ended.cost):
@@ -118,7 +118,7 @@ class Respo(Budgeted):
             *(_gae(gain, values[i], steps, self.gamma) for i, gain in enumerate(gains)), strict=True
         )
         q, lam, scale = values[3, :-1], jax.nn.softplus(duals[0]), spread(better, steps.running)
-        advantage = (1 - q) * (better - 0.1 * duals[1] * dearer) / scale - (lam * (1 - q) + q) * riskier
+        advantage = (1 - q) * (better - duals[1] * dearer) / scale - (lam * (1 - q) + q) * riskier
         doomed = backwards(
             lambda later, over, failed: jnp.where(over, failed, self.gamma * later),
             values[3, -1],
