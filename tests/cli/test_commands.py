@@ -15,7 +15,7 @@ from martlet.problems import SUMMARIES
 MARTLET = (sys.executable, "-m", "martlet")
 SIMULATE = ("simulate", "problem.py", "--policy", "left.onnx")
 FIELDS = {"verdict", "claim", "policy_sha256", "policy_changed", "failure_bound", "expected_steps"}
-FIELDS |= {"expected_cost", "estimate", "reason", "notes", "seconds"}
+FIELDS |= {"expected_cost", "estimate", "reason", "notes", "method", "training_steps", "seconds"}
 ESTIMATE = {"episodes", "successes", "probability_low", "confidence", "mean_cost", "mean_cost_success"}
 
 
