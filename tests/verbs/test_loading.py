@@ -81,7 +81,7 @@ def test_a_script_that_parses_arguments_and_changes_folder(desk, martlet):
         ({"out": 3}, "`out` must be the path of a folder"),
         ({"progress": True}, "`progress` must be a function"),
         ({"seed": 1.5}, "`seed` must be a whole number"),
-        ({"timeout": None}, "`timeout` must be a positive number"),
+        ({"timeout": "soon"}, "`timeout` must be a positive number"),
         ({"probability": "0.9"}, "`probability` must be a number"),
         ({"max_steps": 0}, "`max_steps` must be a whole number"),
     ],
