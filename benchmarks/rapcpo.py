@@ -21,7 +21,7 @@ STEPS = {
     "safety-cheetah": 1_500_000,
 }
 REPEATED = "swing-up", "point-goal"  # on three seeds
-ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds
+ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds. Where arriving is hard, only the operators are compared
 ABLATIONS = (
     *("rapcpo", "rapcpo:pull=0", "rapcpo:operator=8", "rapcpo:phi=0"),
     *(f"rapcpo:threshold={p}" for p in (0.1, 0.5, 0.9)),
@@ -83,8 +83,10 @@ def baselines(name, sweep):
 
 
 def ablations(name, sweep):
-    for method in ABLATIONS if name in ABLATED else ():
-        line(name, f"`{method}`", sweep(methods=[method], seeds=range(ABLATED[name]), steps=STEPS[name]))
+    for method in ABLATIONS if name in ABLATED else ["rapcpo:operator=8"] * name.startswith("safety"):
+        line(
+            name, f"`{method}`", sweep(methods=[method], seeds=range(ABLATED.get(name, 1)), steps=STEPS[name])
+        )
 
 
 def main():
