@@ -10,6 +10,7 @@ import martlet as ml
 from martlet.certifying.search import Search
 from martlet.kernel import archive
 from martlet.learning.scene import Scene
+from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.model.precision import float64
 from martlet.problems import linear, pendulum
 
@@ -18,7 +19,7 @@ LINE = ml.Box([-1], [1])
 
 def start(problem, certificate="auto", seed=0):
     claim = problem.claim()
-    return Search(Scene(problem, claim, seed), claim, certificate)
+    return Search(ThroughDynamics(Scene(problem, claim, seed)), claim, certificate)
 
 
 def run(problem, steps, certificate="auto"):

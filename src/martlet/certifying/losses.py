@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS
-from martlet.learning.networks import Mlp
+from martlet.learning.networks import Mlp, Network
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import Weights
 from martlet.simulation.rollouts import closed_loop
@@ -73,7 +73,7 @@ class Examples(NamedTuple):
 class Rows:
     """The obligations that a problem needs, each with its network."""
 
-    def __init__(self, scene: Scene, policy: Mlp, style: Style) -> None:
+    def __init__(self, scene: Scene, policy: Network, style: Style) -> None:
         self.scene, self.policy, self.style = scene, policy, style
         self.kinds = (STAY, STEPS) if scene.holding else (STEPS,) if scene.surely else (PROBABILITY,)
         near = np.minimum(2 * scene.goal_half, scene.half / style.zoom)

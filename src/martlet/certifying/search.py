@@ -15,7 +15,6 @@ from martlet.driver import Status
 from martlet.kernel.claim import Claim
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.kernel.rounding import Array
-from martlet.learning.scene import Scene
 from martlet.learning.through_dynamics import Learning, ThroughDynamics
 from martlet.learning.trials import Trial
 from martlet.model.policy import Policy
@@ -39,12 +38,9 @@ class Searching:
 
 
 class Search:
-    def __init__(
-        self, scene: Scene, claim: Claim, certificate: str = "auto", given: Policy | None = None
-    ) -> None:
-        """With a `given` policy of the learner's own shape, every attempt starts from that one."""
-        self.scene, self.claim, self._certificate = scene, claim, certificate
-        self._learner, self._table = ThroughDynamics(scene, given), TableProver(scene, claim)
+    def __init__(self, learner: ThroughDynamics, claim: Claim, certificate: str = "auto") -> None:
+        self.scene, self.claim, self._certificate = learner.scene, claim, certificate
+        self._learner, self._table = learner, TableProver(self.scene, claim)
         self._of_style = cache(lambda style: NeuralProver(self._learner, claim, style))
 
     def _neural(self, state: Searching) -> NeuralProver:

@@ -15,8 +15,7 @@ from martlet.kernel.certificates import Network
 from martlet.kernel.inequality import PROBABILITY, STEPS, Row
 from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.rounding import Array
-from martlet.learning import optimiser
-from martlet.learning.networks import Mlp
+from martlet.learning import networks, optimiser
 from martlet.learning.scene import Scene
 from martlet.learning.trials import Trial
 from martlet.model.evaluator import Weights
@@ -49,7 +48,7 @@ def _put(items: tuple[Array, ...], index: int, item: Array) -> tuple[Array, ...]
 
 
 class CertificateLearner:
-    def __init__(self, scene: Scene, policy: Mlp, rollouts: Rollouts, style: Style) -> None:
+    def __init__(self, scene: Scene, policy: networks.Network, rollouts: Rollouts, style: Style) -> None:
         self.scene, self.rows, self._rollouts = scene, Rows(scene, policy, style), rollouts
         self._train = jax.jit(self._round)
 
@@ -58,9 +57,9 @@ class CertificateLearner:
         scene, rng = self.scene, self.scene.rng("certificate", attempt)
         style, scale = self.rows.style, 0.0 if scene.surely else max(-np.log(allowed), 0.1)
         knobs = Knobs(style.margin / (trial.steps + 4), scale, style.rate)
-        networks = tuple(network.fresh(rng) for network in self.rows.networks)
-        parameters = Parameters(trial.parameters, networks, np.float32(2.0))
-        hard, none = (tuple(scene.goals[:count] for _ in networks) for count in (examples.HARD, 0))
+        fresh = tuple(network.fresh(rng) for network in self.rows.networks)
+        parameters = Parameters(trial.parameters, fresh, np.float32(2.0))
+        hard, none = (tuple(scene.goals[:count] for _ in fresh) for count in (examples.HARD, 0))
         limit, trusted = int(3 * trial.steps) + 50, (trial.parameters, trial.missed)
         return Training(
             attempt, limit, knobs, parameters, optimiser.start(parameters), hard, none, none[0], trusted

@@ -26,6 +26,7 @@ from martlet.kernel.claim import Claim
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
 from martlet.kernel.noise import MAX_DEPTH, MAX_REACH, Pieces, split
+from martlet.kernel.regions import Region
 from martlet.kernel.rounding import Array, dot_error, up
 
 PROBABILITY, STEPS, STAY = "probability", "steps", "stay"
@@ -107,7 +108,11 @@ class Inequality:
         return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.zeros(len(lo), bool))[0]
 
     def values(self, lo: Array, hi: Array) -> Array:
-        """Upper bounds on W over the initial states in each box: 0 where it holds none."""
+        """As `upper`, but 0 for a box that holds no initial state."""
+        return self.upper(lo, hi, self.claim.initial)
+
+    def upper(self, lo: Array, hi: Array, within: Region | None = None) -> Array:
+        """Upper bounds on W over each box, in steps for that row."""
 
         def chunk(at: Array) -> tuple[Array]:
             x = self._cells(lo[at], hi[at], noise=0)
@@ -117,8 +122,8 @@ class Inequality:
             else:
                 value, worst = up(np.maximum(top, 0.0) / self.row.stage), np.inf
             value = np.where(self.in_goal(x), 0.0, np.where(top < self.row.level, value, worst))
-            value = np.where(self.claim.initial.may_meet(x), np.where(self.may_fail(x), worst, value), 0.0)
-            return (value[0],)
+            value = np.where(self.may_fail(x), worst, value)
+            return (value[0] if within is None else np.where(within.may_meet(x), value, 0.0)[0],)
 
         return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from martlet.kernel.rounding import Array
 from martlet.learning import optimiser
-from martlet.learning.networks import Mlp
+from martlet.learning.networks import Network
 from martlet.learning.scene import Scene
 from martlet.learning.teacher import effort_at
 from martlet.model.evaluator import Weights
@@ -39,7 +39,7 @@ class Knobs(NamedTuple):
 
 
 class Backpropagation:
-    def __init__(self, scene: Scene, network: Mlp) -> None:
+    def __init__(self, scene: Scene, network: Network) -> None:
         self.scene, self.network = scene, network
         self._train = jax.jit(self._round)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import jax
@@ -12,7 +13,7 @@ from martlet.kernel.graph import Graph
 from martlet.kernel.regions import Box
 from martlet.kernel.rounding import Array
 from martlet.model.builder import Builder
-from martlet.model.evaluator import Weights, apply
+from martlet.model.evaluator import Weights, apply, weights_of
 
 WIDTH = 32
 
@@ -21,7 +22,44 @@ def single(values: Array) -> Array:
     return np.asarray(values, np.float32)
 
 
-class Mlp:
+class Network(ABC):
+    """A graph of a fixed `shape`, whose weights come from parameters that a learner may move."""
+
+    shape: Graph
+
+    @abstractmethod
+    def fresh(self, rng: np.random.Generator, output: float = 0.1) -> Weights:
+        """Parameters to start from."""
+
+    @abstractmethod
+    def weights(self, parameters: Weights) -> Weights: ...
+
+    def __call__(self, parameters: Weights, x: jax.Array) -> jax.Array:
+        return apply(self.shape, x, weights=self.weights(parameters))
+
+    def graph(self, parameters: Weights) -> Graph:
+        layers = (tuple(array.astype(np.float64) for array in layer) for layer in self.weights(parameters))
+        nodes = tuple(replace(n, data=next(layers)) if n.op == "linear" else n for n in self.shape.nodes)
+        return replace(self.shape, nodes=nodes)
+
+
+class Adjusted(Network):
+    """A given graph. Its parameters are the changes to its layers, and it has none unless `adjustable`."""
+
+    def __init__(self, graph: Graph, adjustable: bool) -> None:
+        self.shape, self._adjustable = graph, adjustable
+        self._own = [(single(matrix), single(bias)) for matrix, bias in weights_of(graph)]
+
+    def fresh(self, rng: np.random.Generator, output: float = 0.1) -> Weights:
+        return jax.tree.map(np.zeros_like, self._own) if self._adjustable else []
+
+    def weights(self, parameters: Weights) -> Weights:
+        return (
+            jax.tree.map(lambda own, change: own + change, self._own, parameters) if parameters else self._own
+        )
+
+
+class Mlp(Network):
     """Two hidden layers on (x - centre) / far, and with `limits` an output squashed into that box.
 
     The first layer's units start at, and learn at, scales from `far` down to `near`: a target may be tiny
@@ -54,20 +92,6 @@ class Mlp:
     def weights(self, parameters: Weights) -> Weights:
         (matrix, bias), *rest = parameters
         return [(matrix * self._gain, bias), *rest]
-
-    def adopt(self, weights: Weights) -> Weights:
-        """The parameters of the network that has these weights on x itself."""
-        (matrix, bias), *rest = weights
-        first = single(matrix * self._far / self._gain), single(bias + matrix @ self._centre)
-        return [first, *((single(matrix), single(bias)) for matrix, bias in rest)]
-
-    def __call__(self, parameters: Weights, x: jax.Array) -> jax.Array:
-        return apply(self.shape, x, weights=self.weights(parameters))
-
-    def graph(self, parameters: Weights) -> Graph:
-        layers = (tuple(array.astype(np.float64) for array in layer) for layer in self.weights(parameters))
-        nodes = tuple(replace(n, data=next(layers)) if n.op == "linear" else n for n in self.shape.nodes)
-        return replace(self.shape, nodes=nodes)
 
     def curvature(self, parameters: Weights) -> jax.Array:
         """In proportion to what the kernel's bounds lose on a small cell, for the square of its width."""

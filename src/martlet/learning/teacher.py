@@ -16,7 +16,7 @@ from jax.scipy.ndimage import map_coordinates
 
 from martlet.kernel.rounding import Array
 from martlet.learning import optimiser
-from martlet.learning.networks import Mlp
+from martlet.learning.networks import Network
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import Weights
 
@@ -50,7 +50,7 @@ def _lattice(low: Array, high: Array, side: int) -> Array:
 
 
 class Teacher:
-    def __init__(self, scene: Scene, network: Mlp) -> None:
+    def __init__(self, scene: Scene, network: Network) -> None:
         self.scene, self.network, system = scene, network, scene.system
         self._side = NODES[system.state_size]
         self._cell = 2 * scene.half / (self._side - 1)

@@ -12,15 +12,13 @@ from martlet.driver import Status
 from martlet.kernel.rounding import Array
 from martlet.learning import optimiser
 from martlet.learning.backpropagation import FIRST_HORIZON, LAST_HORIZON, Backpropagation, Knobs
-from martlet.learning.networks import Mlp
+from martlet.learning.networks import Mlp, Network
 from martlet.learning.scene import Scene
 from martlet.learning.teacher import Teacher, can_teach
 from martlet.learning.trials import Trial, try_out
-from martlet.model.evaluator import Weights, weights_of
+from martlet.model.evaluator import Weights
 from martlet.model.policy import Policy
 from martlet.simulation.rollouts import SLOTS, Rollouts
-
-GIVEN_ATTEMPTS = 3  # at proving a policy that was learned in another way
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ def policy_network(scene: Scene) -> Mlp:
 
 
 class ThroughDynamics:
-    def __init__(self, scene: Scene, given: Policy | None = None) -> None:
-        self.scene, self.network = scene, policy_network(scene)
-        self._given = given and self.network.adopt(weights_of(given.graph))
+    def __init__(self, scene: Scene, network: Network | None = None) -> None:
+        self.scene, self.network = scene, network or policy_network(scene)
         self.rollouts = Rollouts(scene.problem, self.network.shape)
         self._descent = Backpropagation(scene, self.network)
 
@@ -59,7 +56,7 @@ class ThroughDynamics:
         """The first attempt suits most problems. Later ones draw knobs, and every other has a teacher."""
         rng, knobs = self.scene.rng("policy", attempt), Knobs()
         taught = attempt % 2 == 1 and can_teach(self.scene)
-        parameters = self._given or self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
+        parameters = self.network.fresh(rng, 0.1 if taught or attempt == 0 else 1.0)
         if attempt > taught:
             knobs = Knobs(
                 horizon=FIRST_HORIZON * 2 ** int(rng.integers(4)),
@@ -76,7 +73,7 @@ class ThroughDynamics:
         return state.finished
 
     def exhausted(self, state: Learning) -> bool:
-        return self._given is not None and state.attempt >= GIVEN_ATTEMPTS
+        return False
 
     def status(self, state: Learning) -> Status:
         return Status(
@@ -85,8 +82,6 @@ class ThroughDynamics:
 
     def step(self, state: Learning) -> Learning:
         rng, knobs = self.scene.rng("policy", state.attempt, state.rounds), state.knobs
-        if self._given:
-            return replace(state, best=self.try_out(self._given, LAST_HORIZON, rng), finished=True)
         if state.taught and not state.rounds:
             return self._lesson(state, rng)
         parameters, adam, loss = self._descent.train(state.parameters, state.optimiser, knobs, rng)

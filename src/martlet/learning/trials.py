@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from martlet.learning.networks import Mlp
+from martlet.learning.networks import Network
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import Weights
 from martlet.simulation.episodes import FAILURE, SUCCESS
@@ -31,7 +31,12 @@ class Trial(NamedTuple):
 
 
 def try_out(
-    scene: Scene, network: Mlp, rollouts: Rollouts, parameters: Weights, limit: int, rng: np.random.Generator
+    scene: Scene,
+    network: Network,
+    rollouts: Rollouts,
+    parameters: Weights,
+    limit: int,
+    rng: np.random.Generator,
 ) -> Trial:
     weights = network.weights(parameters)
     tally, ends, _ = rollouts.run(weights, rng.choice(scene.starts, SLOTS), limit, rng)

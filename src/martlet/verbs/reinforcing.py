@@ -13,9 +13,11 @@ from martlet.learning.reinforcement.selection import Choosing, Selection
 from martlet.learning.reinforcement.training import Point, Trainer, Training
 from martlet.model.problem import Problem
 from martlet.simulation.backends import open_plant
-from martlet.verbs.folder import CHECKPOINT, CURVE_SO_FAR, RunFolder, table
+from martlet.verbs.folder import CHECKPOINT, CURVE, CURVE_SO_FAR, RunFolder, table
+from martlet.verbs.proving import Given
 
 TRAINING_SHARE, CHOOSING_SHARE = 0.7, 0.85  # of the time limit. The rest is for the test or the proof
+MEASURABLE = 0.999  # the highest probability that training aims for with equations. The prover does the rest
 
 
 def curve(training: Training) -> bytes:
@@ -50,3 +52,10 @@ class Course:
             if choosing.chosen or self.steps or not trainer.done(training):
                 return training, choosing
             training = trainer.again(training)
+
+    def for_prover(self, *_: object) -> Given:
+        with self.trainer(min(self.problem.probability, MEASURABLE)) as trainer:
+            training, choosing = self.learn(trainer)
+        return Given(
+            choosing.best.policy, {"training_steps": trainer.steps(training)}, {CURVE: curve(training)}
+        )

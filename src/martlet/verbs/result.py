@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from martlet.kernel.proof import Proof
 from martlet.model.policy import Policy
 
 
@@ -24,7 +25,7 @@ class Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The fields of result.json, and the `policy` and the folder `out` that they belong to."""
+    """The fields of result.json, and the `policy`, the `proof` and the folder `out` that they belong to."""
 
     verdict: str  # proved, validated, refuted or unknown
     claim: str
@@ -40,9 +41,12 @@ class Result:
     training_steps: int | None = None  # of the environment, for reinforcement learning
     seconds: float
     policy: Policy
+    proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
     out: Path | None = None
 
     def to_json(self) -> str:
-        names = [field.name for field in dataclasses.fields(self) if field.name not in ("policy", "out")]
+        names = [
+            field.name for field in dataclasses.fields(self) if field.name not in ("policy", "proof", "out")
+        ]
         data = {name: getattr(self, name) for name in names}
         return json.dumps(data, indent=2, default=dataclasses.asdict, allow_nan=False) + "\n"

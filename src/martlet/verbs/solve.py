@@ -65,7 +65,10 @@ def solve(
         if simulated and course:
             result, files = validating.run(course)
         else:
-            result, files = proving.run(problem, course, certificate, seed, driver, folder)
+            learn = course.for_prover if course else None
+            result, files = proving.run(
+                problem, learn, certificate, seed, driver, folder, repair=bool(course)
+            )
         result = dataclasses.replace(result, method=method, out=folder.path, seconds=driver.seconds)
         folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
     return result
