@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from martlet.errors import InputError as InputError
-    from martlet.formats.onnx_reader import load_policy as load_policy
+    from martlet.formats.policy_file import load_policy as load_policy
     from martlet.kernel.noise import Gaussian as Gaussian
     from martlet.kernel.noise import Triangular as Triangular
     from martlet.kernel.noise import Uniform as Uniform
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `check` and `--help` never import JAX.
 _MODULES = {
     "errors": ["InputError"],
-    "formats.onnx_reader": ["load_policy"],
+    "formats.policy_file": ["load_policy"],
     "kernel.noise": ["Gaussian", "Triangular", "Uniform"],
     "kernel.regions": ["Ball", "Box"],
     "model.policy": ["Policy"],

@@ -19,10 +19,13 @@ from martlet.cli.options import (
     RUNS,
     Certificate,
     Json,
+    Normalize,
     Out,
     Overwrite,
+    Policy,
     Probability,
     Problem,
+    Rescale,
     Seed,
     Steps,
     Timeout,
@@ -107,7 +110,9 @@ def solve(
 @app.command()
 def simulate(
     problem: Problem,
-    policy: Annotated[Path, typer.Option(help="An ONNX file.", metavar="FILE")],
+    policy: Policy,
+    normalize: Normalize = None,
+    rescale_actions: Rescale = None,
     out: Out = None,
     seed: Seed = 0,
     probability: Probability = None,
@@ -121,7 +126,8 @@ def simulate(
 ) -> None:
     """Test a policy by rollouts and confidence bounds."""
     options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
-    _run("simulate", problem, out, json, policy=policy, episodes=episodes, max_steps=max_steps, **options)
+    given = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions}
+    _run("simulate", problem, out, json, episodes=episodes, max_steps=max_steps, **given, **options)
 
 
 @app.command()
@@ -131,12 +137,15 @@ def check(
         str | None, typer.Option(help="It must be about this problem.", metavar="PROBLEM")
     ] = None,
     policy: Annotated[Path | None, typer.Option(help="It must be about this policy.", metavar="FILE")] = None,
+    normalize: Normalize = None,
+    rescale_actions: Rescale = None,
     probability: Probability = None,
     json: Json = False,
 ) -> None:
     """Recheck a proof with the kernel alone."""
+    given: dict[str, Any] = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions}
     with redirect_stdout(sys.stderr):
-        result = martlet.check(proof, problem=problem, policy=policy, probability=probability)
+        result = martlet.check(proof, problem=problem, probability=probability, **given)
     _finish(result, json)
 
 

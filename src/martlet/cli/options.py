@@ -11,6 +11,17 @@ RUNS = Path("martlet-runs")
 
 PROBLEM_HELP = "A Python file that defines `problem`, or a name from `martlet list`."
 Problem = Annotated[str, typer.Argument(help=PROBLEM_HELP, metavar="PROBLEM")]
+Policy = Annotated[Path, typer.Option(help="An ONNX file, or a Stable-Baselines3 .zip.", metavar="FILE")]
+Normalize = Annotated[
+    Path | None, typer.Option(help="The VecNormalize file that the policy was trained with.", metavar="FILE")
+]
+Rescale = Annotated[
+    bool | None,
+    typer.Option(
+        "--rescale-actions/--no-rescale-actions",
+        help="Whether the policy's outputs in [-1, 1] are to be stretched to the problem's actions.",
+    ),
+]
 Out = Annotated[
     Path | None, typer.Option(help=f"The run's folder; by default a new one in {RUNS}/.", metavar="DIR")
 ]

@@ -16,6 +16,8 @@ from martlet.kernel.regions import Box
 from martlet.kernel.rounding import Array
 from martlet.model.builder import Builder
 
+_WHOLE = ("const", "gather", "add", "sub", "mul", "max", "min")
+
 
 @dataclass(frozen=True, eq=False)
 class Policy:
@@ -47,6 +49,15 @@ class Policy:
         return (
             f"Policy({self.graph.inputs[0]} observations -> {self.graph.size} actions, {weights:,} weights)"
         )
+
+    @property
+    def discrete(self) -> bool:
+        """Whether every action is a whole number, as a choice among several is."""
+        whole = [False]
+        for node in self.graph.nodes:
+            exact = all(whole[arg] for arg in node.args) and all((d == d.round()).all() for d in node.data)
+            whole.append(node.op in ("sign", "floor", "round") or (exact and node.op in _WHOLE))
+        return whole[-1]
 
     def fitted(self, observations: int, actions: Box) -> Policy:
         """This policy with the clipping to `actions` inside it. Refuses one of other sizes."""

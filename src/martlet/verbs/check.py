@@ -6,7 +6,7 @@ import dataclasses
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from martlet.kernel.graph import Graph
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.model.policy import Policy
 from martlet.verbs import sentences
-from martlet.verbs.loading import PathLike, as_policy, as_problem
+from martlet.verbs.loading import PathLike, PolicyLike, as_policy, as_problem
 from martlet.verbs.result import Result
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ def check(
     path: PathLike,
     *,
     problem: Problem | PathLike | None = None,
-    policy: Policy | PathLike | None = None,
+    policy: PolicyLike | None = None,
+    normalize: PathLike | None = None,
+    rescale_actions: bool | None = None,
     probability: float | None = None,
 ) -> Result:
     """Recompute a proof, from its file or its run's folder, without running any of its author's code.
@@ -39,6 +41,10 @@ def check(
     require(isinstance(path, str | os.PathLike), f"Give the path of a proof.martlet, not {path!r}.")
     require(
         problem is not None or probability is None, "`probability` goes with `problem`. Give both or neither."
+    )
+    require(
+        policy is not None or (normalize is None and rescale_actions is None),
+        "`normalize` and `rescale_actions` go with `policy`. Give it too, or leave them out.",
     )
     file = Path(path, "proof.martlet") if os.path.isdir(path) else Path(path)
     proof = archive.read(file)
@@ -51,13 +57,14 @@ def check(
         finding = dataclasses.replace(
             finding, reason=f"{finding.reason} Run `martlet solve` for a new proof."
         )
-    other_policy = _other_policy(proof, policy)
+    other_policy = _other_policy(proof, policy, normalize=normalize, rescale_actions=rescale_actions)
     if mismatch := other_policy or _other_problem(proof, problem, probability):
         finding = Finding(reason=mismatch)
     return Result(
         **dataclasses.asdict(finding),
         claim=sentences.proved(proof.claim, finding),
         policy=Policy(proof.policy),
+        proof=None if finding.failure_bound is None else proof,
         policy_sha256=sha256(Policy(proof.policy)),
         policy_changed=other_policy is not None,
         seconds=time.monotonic() - start,
@@ -71,12 +78,11 @@ def _is_float32(policy: Graph) -> bool:
     return all(np.array_equal(array, array.astype(np.float32), equal_nan=True) for array in weights)
 
 
-def _other_policy(proof: Proof, policy: Policy | PathLike | None) -> str | None:
+def _other_policy(proof: Proof, policy: PolicyLike | None, **options: Any) -> str | None:
     if policy is None:
         return None
-    given = as_policy(policy)
-    clipped = given.fitted(proof.claim.observe.size, proof.claim.actions)
-    if archive.same(given.graph, proof.policy) or archive.same(clipped.graph, proof.policy):
+    sizes = proof.claim.observe.size, proof.claim.actions
+    if archive.same(as_policy(policy, *sizes, **options).graph, Policy(proof.policy).fitted(*sizes).graph):
         return None
     return (
         "The proof is about another policy than the one given. Use the policy.onnx from the proof's own run."

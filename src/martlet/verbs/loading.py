@@ -6,16 +6,17 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from martlet.errors import InputError, require
-from martlet.formats.onnx_reader import load_policy
+from martlet.formats.policy_file import load_policy
+from martlet.kernel.regions import Box
 from martlet.model.policy import Policy
 from martlet.model.source import locate
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from martlet.model.problem import Problem
 
 PathLike: TypeAlias = str | os.PathLike[str]
+PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any]
 
 _siblings: list[str] = []  # the modules that the last problem file imported from beside itself
 
@@ -118,8 +120,18 @@ def default_timeout(problem: Problem) -> float:
     return 1800 if isinstance(problem.system, Simulator) else 600
 
 
-def as_policy(source: Policy | PathLike) -> Policy:
-    return source if isinstance(source, Policy) else load_policy(source)
+def as_policy(
+    source: PolicyLike,
+    observations: int,
+    actions: Box,
+    *,
+    normalize: PathLike | None = None,
+    rescale_actions: bool | None = None,
+) -> Policy:
+    """A Policy, a file or a JAX function of one observation, fitted to a problem of these sizes."""
+    if not isinstance(source, Policy):
+        source = load_policy(source, normalize=normalize, rescale_actions=rescale_actions)  # type: ignore[arg-type]
+    return source.fitted(observations, actions)
 
 
 def as_count(name: str, value: object, least: int) -> int:

@@ -11,7 +11,6 @@ import numpy as np
 from martlet.driver import Driver, Progress, Status, complete
 from martlet.formats import onnx_writer
 from martlet.kernel.rounding import Array
-from martlet.model.policy import Policy
 from martlet.model.precision import float64
 from martlet.model.problem import Problem, Stability
 from martlet.model.sampling import RegionSampler
@@ -24,7 +23,7 @@ from martlet.simulation.refutation import Refutation, Suspects
 from martlet.simulation.rollouts import SLOTS, Rollouts
 from martlet.verbs import evidence, preflight, sentences
 from martlet.verbs.folder import FAILURES, POLICY, RunFolder, table
-from martlet.verbs.loading import PathLike, as_count, as_policy, as_problem, default_timeout
+from martlet.verbs.loading import PathLike, PolicyLike, as_count, as_policy, as_problem, default_timeout
 from martlet.verbs.result import Result
 
 MAX_EPISODES = 5_000_000  # by default
@@ -40,8 +39,10 @@ class _Judgement:
 
 def simulate(
     problem: Problem | PathLike,
-    policy: Policy | PathLike,
+    policy: PolicyLike,
     *,
+    normalize: PathLike | None = None,
+    rescale_actions: bool | None = None,
     out: PathLike | None = None,
     seed: int = 0,
     probability: float | None = None,
@@ -62,7 +63,9 @@ def simulate(
     driver.timeout = timeout or default_timeout(problem)
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
     preflight.check_length(limit)
-    policy = as_policy(policy).fitted(system.observation_size, system.actions)
+    policy = as_policy(
+        policy, system.observation_size, system.actions, normalize=normalize, rescale_actions=rescale_actions
+    )
     with driver, float64():
         driver.report(Status("preparing"))
         extremes = _extremes(problem, seed)
