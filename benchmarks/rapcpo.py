@@ -20,6 +20,8 @@ STEPS = {
     "safety-hopper": 1_500_000,
     "safety-cheetah": 1_500_000,
 }
+LONGER = {"point-goal": 20_000_000, "safety-cheetah": 5_000_000}  # where no method passes in those
+COSTS = dict(zip(STEPS, (50.5, 148.5, 101, 13.6, 51.4), strict=True))  # of policies that reach the target
 REPEATED = "swing-up", "point-goal"  # on three seeds
 ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds. Where arriving is hard, only the operators are compared
 ABLATIONS = (
@@ -62,10 +64,10 @@ def defaults(name, sweep):
     line(name, steps, rows, f"{max(row.seconds for row in rows):.0f}")
 
 
-def grids(name, cost):
-    """Each baseline's settings. The first is the paper's: β = 0.1, or RAPCPO's mean cost as the budget."""
+def grids(name):
+    """Each baseline's settings. The first is the paper's: β = 0.1, or such a policy's cost as the budget."""
     count = 3 if name == "swing-up" else 2
-    same, double, triple = (f"budget={float(f'{factor * cost:.2g}'):g}" for factor in (1, 2, 3))
+    same, double, triple = (f"budget={float(f'{factor * COSTS[name]:.2g}'):g}" for factor in (1, 2, 3))
     yield [f"ppo-beta:{each}" for each in ("beta=0.1", "beta=0.5,gamma=0.999", "beta=1")[:count]]
     for method in ("saute", "cppo", "respo", "rc-ppo"):
         yield [f"{method}:{each}" for each in (same, f"{double},gamma=0.999", triple)[:count]]
@@ -73,13 +75,19 @@ def grids(name, cost):
 
 def baselines(name, sweep):
     """Tune on seed 0: the cheapest setting that is validated, or else the one with the most successes."""
-    seeds, steps = range(3 if name in REPEATED else 1), STEPS[name]
-    ours = sweep(methods=["rapcpo"], seeds=seeds, steps=steps)
-    line(name, "`rapcpo`", ours)
-    for grid in grids(name, ours[0].mean_cost):
-        tried = sweep(methods=grid, steps=steps)
-        best = min(tried, key=lambda row: (0, row.mean_cost) if passed(row) else (1, -success(row))).method
-        line(name, f"`{best}`", sweep(methods=[best], seeds=seeds, steps=steps))
+    methods = ["rapcpo"]
+    for grid in grids(name):
+        tried = sweep(methods=grid, steps=STEPS[name])
+        methods.append(
+            min(tried, key=lambda row: (0, row.mean_cost) if passed(row) else (1, -success(row))).method
+        )
+    for steps, seeds in (STEPS[name], 3 if name in REPEATED else 1), (LONGER.get(name), 1):
+        for method in methods if steps else ():
+            line(
+                name,
+                f"{steps / 1e6:g} | `{method}`",
+                sweep(methods=[method], seeds=range(seeds), steps=steps),
+            )
 
 
 def ablations(name, sweep):
@@ -98,9 +106,13 @@ def main():
     parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), metavar="NAME")
     parser.add_argument("--out", type=Path, default=Path("martlet-runs/rapcpo"))
     given = parser.parse_args()
-    timed = given.suite == "defaults"
-    head = ["Problem", "Million steps" if timed else "Method", "Validated", "Success", "Cost"]
-    head += ["Cost of successes", *["Slowest s"] * timed]
+    labels = {
+        "defaults": ["Million steps"],
+        "baselines": ["Million steps", "Method"],
+        "ablations": ["Method"],
+    }
+    head = ["Problem", *labels[given.suite], "Validated", "Success", "Cost", "Cost of successes"]
+    head += ["Slowest s"] * (given.suite == "defaults")
     print(f"| {' | '.join(head)} |\n{'|---' * len(head)}|")
     for name in given.only:
 

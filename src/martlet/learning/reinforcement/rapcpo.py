@@ -16,6 +16,7 @@ from martlet.learning.reinforcement.method import Lesson, Method, News, Steps
 from martlet.learning.reinforcement.returns import backwards, centred, clamped_return, lambda_return, spread
 
 PHI_FLOOR = 0.05
+LOST = 0.1  # the excess of misses from which V is pulled towards g. Below it, that is only a price on time
 THRIFT = math.log(0.01), math.log(10)  # the range of the log weight on cost
 
 
@@ -54,7 +55,7 @@ class Rapcpo(Method):
 
         factor = jnp.maximum(phi, PHI_FLOOR) if self.phi else jnp.ones_like(phi)
         estimate = -bounded / factor  # (13)
-        threshold = 0.9 / (1 + 10 * jnp.exp(duals[1])) if self.threshold is None else self.threshold
+        threshold = 0.98 / (1 + 10 * jnp.exp(duals[1])) if self.threshold is None else self.threshold
         inside = steps.running & (estimate[:-1] >= threshold)  # (15)
         safer = (reach[:-1] - reach_target) / factor[:-1]
         cheaper = cost[:-1] - cost_target
@@ -85,9 +86,11 @@ class Rapcpo(Method):
     def adapt(self, duals: tuple[float, ...], news: News) -> tuple[float, ...]:
         """Proportional and integral control of the miss rate.
 
-        Cost keeps a weight in the first half of training, which lapses by its end if the aim is not met.
+        Where misses are common they are measured well, so the aim moves nearer to what the test allows. Cost
+        keeps a weight for most of a round, which lapses by its end if the aim is not met.
         """
-        room = float(np.clip(1 - news.miss / news.aim, -2, 1))
+        aim = news.aim * (1 + 0.18 * min(news.aim / 0.1, 1))
+        room = float(np.clip(1 - news.miss / aim, -2, 1))
         slow = float(np.clip(duals[1] + 15 * news.pace * room, *THRIFT))
-        least = math.log(0.3) - 12.5 * max(news.progress - 0.5, 0)
-        return max(slow + 0.5 * room, least), slow, max(news.miss - news.aim, 0)
+        least = math.log(0.6) - 12.5 * max(news.progress - 0.6, 0)
+        return max(slow + 0.5 * room, least), slow, max(news.miss - aim - LOST, 0)
