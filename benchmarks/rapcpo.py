@@ -13,15 +13,18 @@ from statistics import mean
 
 import martlet as ml
 
-STEPS = {
-    "swing-up": 5_000_000,
-    "point-goal": 3_000_000,
-    "fixed-wing": 8_000_000,
-    "safety-hopper": 1_500_000,
-    "safety-cheetah": 1_500_000,
+# Steps, and about what a policy costs after so many, from which the baselines' budgets are tuned.
+SHORT = {
+    "swing-up": (5_000_000, 50.5),
+    "point-goal": (3_000_000, 150),
+    "fixed-wing": (8_000_000, 100),
+    "safety-hopper": (1_500_000, 13.6),
+    "safety-cheetah": (1_500_000, 51),
 }
-LONGER = {"point-goal": 20_000_000, "safety-cheetah": 5_000_000}  # where no method passes in those
-COSTS = dict(zip(STEPS, (50.5, 148.5, 101, 13.6, 51.4), strict=True))  # of policies that reach the target
+LONGER = {
+    "point-goal": (20_000_000, 40),
+    "safety-cheetah": (5_000_000, 45),
+}  # where no method passes in those
 REPEATED = "swing-up", "point-goal"  # on three seeds
 ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds. Where arriving is hard, only the operators are compared
 ABLATIONS = (
@@ -64,10 +67,10 @@ def defaults(name, sweep):
     line(name, steps, rows, f"{max(row.seconds for row in rows):.0f}")
 
 
-def grids(name):
-    """Each baseline's settings. The first is the paper's: β = 0.1, or such a policy's cost as the budget."""
+def grids(name, cost):
+    """Each baseline's settings. The first is the paper's: β = 0.1, or a policy's cost as the budget."""
     count = 3 if name == "swing-up" else 2
-    same, double, triple = (f"budget={float(f'{factor * COSTS[name]:.2g}'):g}" for factor in (1, 2, 3))
+    same, double, triple = (f"budget={float(f'{factor * cost:.2g}'):g}" for factor in (1, 2, 3))
     yield [f"ppo-beta:{each}" for each in ("beta=0.1", "beta=0.5,gamma=0.999", "beta=1")[:count]]
     for method in ("saute", "cppo", "respo", "rc-ppo"):
         yield [f"{method}:{each}" for each in (same, f"{double},gamma=0.999", triple)[:count]]
@@ -75,14 +78,16 @@ def grids(name):
 
 def baselines(name, sweep):
     """Tune on seed 0: the cheapest setting that is validated, or else the one with the most successes."""
-    methods = ["rapcpo"]
-    for grid in grids(name):
-        tried = sweep(methods=grid, steps=STEPS[name])
-        methods.append(
-            min(tried, key=lambda row: (0, row.mean_cost) if passed(row) else (1, -success(row))).method
-        )
-    for steps, seeds in (STEPS[name], 3 if name in REPEATED else 1), (LONGER.get(name), 1):
-        for method in methods if steps else ():
+    (steps, cost), places = SHORT[name], []
+    for grid in grids(name, cost):
+        ranks = [
+            (0, row.mean_cost) if passed(row) else (1, -success(row))
+            for row in sweep(methods=grid, steps=steps)
+        ]
+        places.append(ranks.index(min(ranks)))
+    for runs, seeds in (SHORT, 3 if name in REPEATED else 1), *[(LONGER, 1)] * (name in LONGER):
+        steps, cost = runs[name]
+        for method in "rapcpo", *(grid[place] for grid, place in zip(grids(name, cost), places, strict=True)):
             line(
                 name,
                 f"{steps / 1e6:g} | `{method}`",
@@ -93,7 +98,9 @@ def baselines(name, sweep):
 def ablations(name, sweep):
     for method in ABLATIONS if name in ABLATED else ["rapcpo:operator=8"] * name.startswith("safety"):
         line(
-            name, f"`{method}`", sweep(methods=[method], seeds=range(ABLATED.get(name, 1)), steps=STEPS[name])
+            name,
+            f"`{method}`",
+            sweep(methods=[method], seeds=range(ABLATED.get(name, 1)), steps=SHORT[name][0]),
         )
 
 
@@ -103,7 +110,7 @@ def main():
     )
     suites = {suite.__name__: suite for suite in (defaults, baselines, ablations)}
     parser.add_argument("suite", choices=suites)
-    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), metavar="NAME")
+    parser.add_argument("--only", nargs="+", choices=SHORT, default=list(SHORT), metavar="NAME")
     parser.add_argument("--out", type=Path, default=Path("martlet-runs/rapcpo"))
     given = parser.parse_args()
     labels = {
