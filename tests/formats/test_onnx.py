@@ -1,13 +1,15 @@
 import hashlib
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
 import pytest
+from exports import assert_round_trip, observations, runtime
 from onnx import TensorProto, helper, numpy_helper
 
 import martlet as ml
 from martlet.formats import onnx_writer
+from martlet.learning.reinforcement import actor
 
 node = helper.make_node
 _rng = np.random.default_rng(0)
@@ -17,10 +19,15 @@ CONSTANTS = {name: _rng.normal(size=shape).astype(np.float32) for name, shape in
     "high": np.float32(0.7),
     "nan": np.float32([0, np.nan]),
     "flat": np.array([1, -1]),
+    "huge": np.array([10**6, 10**6, 1]),
+    "tall": np.array([8000, 1]),
+    "wide": np.array([1, 8000]),
+    "start": np.array([-1]),
+    "end": np.array([0]),
 }
 FIRST = node("Gemm", ["x", "W1", "b1"], ["h"])
 LAST = node("Gemm", ["a", "T2", "b2"], ["y"], transB=1)
-ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "Softplus", "LeakyRelu", "Identity")
+ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "Softplus", "LeakyRelu", "Identity", "HardSigmoid")
 NETWORKS = {
     **{name: ([FIRST, node(name, ["h"], ["a"]), LAST], {}) for name in ACTIVATIONS},
     "MatMul and Add": (
@@ -38,6 +45,18 @@ NETWORKS = {
     "clipped": ([FIRST, node("Flatten", ["h"], ["f"]), node("Clip", ["f", "low", "high"], ["a"]), LAST], {}),
     "transposed constant": (
         [FIRST, node("Transpose", ["T2"], ["t"]), node("MatMul", ["h", "t"], ["y"])],
+        {},
+    ),
+    "sliced": (
+        [
+            FIRST,
+            node("Slice", ["h", "start", "end", "start", "start"], ["s"]),
+            node("Min", ["s", "high"], ["m"]),
+            node("Slice", ["x", "end", "start", "start"], ["t"]),
+            node("Concat", ["m", "t"], ["c"], axis=1),
+            node("Constant", [], ["at"], value_ints=[8, 2]),
+            node("Gather", ["c", "at"], ["y"], axis=1),
+        ],
         {},
     ),
     "extra outputs": (
@@ -68,17 +87,6 @@ def write(path, nodes, shape=("n", 3), outputs=("y",), kind=TensorProto.FLOAT):
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     path.write_bytes(model.SerializeToString())
     return path
-
-
-def runtime(data):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(data, options)
-    return lambda x: session.run(None, {session.get_inputs()[0].name: x})[0]
-
-
-def observations(*shape, scale=2):
-    return np.random.default_rng(1).normal(0, scale, shape).astype(np.float32)
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
@@ -114,6 +122,7 @@ def test_outside_networks(tmp_path, name):
     np.testing.assert_allclose(actions, wanted.clip(box.low, box.high), atol=1e-4)
     assert (box.low <= actions).all() and (actions <= box.high).all()
     assert onnx_writer.dumps(ml.load_policy(path).fitted(3, box)) == data
+    assert_round_trip(policy, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +137,37 @@ def test_outside_networks(tmp_path, name):
     ],
 )
 def test_networks_that_are_no_policy(tmp_path, nodes, options, words):
-    with pytest.raises(ml.InputError, match=f"{words}.*Export"):
+    with pytest.raises(ml.InputError, match=f"{words}.*docs/policy-files.md"):
         ml.load_policy(write(tmp_path / "network.onnx", nodes, **options))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ([node("LSTM", ["x", "W1", "W2"], ["y"])], "a recurrent policy"),
+        ([node("Conv", ["x", "W1"], ["y"])], "an image policy"),
+        ([node("Expand", ["x", "huge"], ["y"])], "the limit is 16,777,216"),
+        ([node("ConstantOfShape", ["huge"], ["c"]), node("Add", ["x", "c"], ["y"])], "the limit is"),
+        (
+            [
+                *(node("ConstantOfShape", [shape], [shape[0]]) for shape in ("tall", "wide")),
+                node("Add", ["t", "w"], ["c"]),
+                node("Add", ["x", "c"], ["y"]),
+            ],
+            "the limit is",
+        ),
+    ],
+)
+def test_networks_of_another_kind_or_size(tmp_path, nodes, words):
+    with pytest.raises(ml.InputError, match=words):
+        ml.load_policy(write(tmp_path / "network.onnx", nodes))
+
+
+def test_a_tanh_is_ambiguous_behind_a_clip_that_does_nothing(tmp_path):
+    sides = [node("Constant", [], [name], value_float=side) for name, side in (("a", -1.0), ("b", 1.0))]
+    nodes = [*sides, node("Tanh", ["x"], ["t"]), node("Clip", ["t", "a", "b"], ["y"])]
+    with pytest.raises(ml.InputError, match="ends in tanh"):
+        ml.load_policy(write(tmp_path / "network.onnx", nodes)).fitted(3, ml.Box([-2] * 3, [2] * 3))
 
 
 def test_a_file_cut_off_anywhere_is_refused(tmp_path):
@@ -145,3 +183,13 @@ def test_a_policy_refuses_observations_of_another_size(tmp_path):
     policy = ml.load_policy(write(tmp_path / "network.onnx", NETWORKS["Relu"][0]))
     with pytest.raises(ml.InputError, match=r"takes 3 numbers, but got the shape \(3, 2\)"):
         policy(np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("choices", [2, 5])
+def test_a_learned_discrete_policy_is_known_as_one_after_its_export(tmp_path, choices):
+    system = SimpleNamespace(choices=choices, actions=ml.Box([1], [choices]), observation_size=3)
+    layers = actor.fresh(np.random.default_rng(0), 3, 4, choices)
+    senses = actor.Senses(1, np.zeros(3), np.ones(3))
+    policy = actor.Actions(SimpleNamespace(system=system)).export(senses, layers, None)
+    assert_round_trip(policy, tmp_path)
+    assert policy.discrete

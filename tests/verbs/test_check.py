@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from proofs import constant, contents, cuts, graph, halving, policy, risky, table, zipped
 
@@ -18,6 +19,7 @@ from martlet.kernel import archive
 from martlet.kernel.claim import STABILITY
 from martlet.kernel.inequality import PROBABILITY, Row
 from martlet.kernel.proof import Obligation, Proof
+from martlet.model.builder import Builder
 from martlet.model.policy import Policy
 from martlet.verbs.sentences import NOTHING
 
@@ -191,6 +193,23 @@ def test_the_policy_must_be_the_proof_s(save, tmp_path):
         assert other.policy_changed
     with pytest.raises(ml.InputError, match="maps 2 observations"):
         ml.check(file, policy=Policy(graph(lambda x: x[:1], 2)))
+
+
+def test_the_policy_is_matched_with_its_options(save, martlet, tmp_path):
+    b = Builder(1)
+    model = onnx.load_from_string(
+        onnx_writer.dumps(Policy(b.graph(b.apply("tanh", b.linear([[0]], b.inputs[0], 1)))))
+    )
+    model.producer_name = "other"
+    onnx.save(model, path := tmp_path / "squashed.onnx")
+    claim = problem().claim()
+    policy = ml.load_policy(path, rescale_actions=True).fitted(1, claim.actions)  # 8 tanh(1) is in the target
+    obligation = Obligation(Row(PROBABILITY, constant(-10)), cuts(), np.zeros((1, 1), np.int8))
+    file = save(Proof(claim, policy.graph, (obligation,), cuts()))
+    for options, code in ((["--rescale-actions"], 0), (["--no-rescale-actions"], 3), ([], 2)):
+        assert martlet("check", file, "--policy", path, *options).code == code
+    with pytest.raises(ml.InputError, match="go with `policy`"):
+        ml.check(file, rescale_actions=True)
 
 
 def problem(**changes):

@@ -77,7 +77,7 @@ def test_a_script_that_parses_arguments_and_changes_folder(desk, martlet):
     ("given", "words"),
     [
         ({"problem": None}, "must be an ml.Problem"),
-        ({"policy": abs}, "path of an ONNX file"),
+        ({"policy": 3}, "path of an ONNX file"),
         ({"out": 3}, "`out` must be the path of a folder"),
         ({"progress": True}, "`progress` must be a function"),
         ({"seed": 1.5}, "`seed` must be a whole number"),

@@ -86,7 +86,9 @@ class Builder:
         if not isinstance(value, Wires):
             return self._add("const", (), value)
         sources, positions = np.divmod(value.ids, _STRIDE)
-        used, which = np.unique(sources, return_inverse=True)
+        _, first, which = np.unique(sources, return_index=True, return_inverse=True)
+        order = np.argsort(first)  # by first use, so that the order in which nodes were made leaves no trace
+        used, which = sources[first[order]], np.argsort(order)[which]
         sizes = [self._sizes[source] for source in used]
         at = np.cumsum([0, *sizes])[which] + positions
         if len(used) == 1 and np.array_equal(at, np.arange(sizes[0])):
@@ -116,11 +118,23 @@ class Builder:
             ids = np.concatenate([pairs.ids, ids[2 * half :]])
         return Wires(np.asarray(ids[0]))
 
+    def argmax(self, scores: Wires) -> Wires:
+        """The place of the first largest along the first axis. `Policy.discrete` knows this shape."""
+        count = len(scores.ids)
+        behind = self.apply("sign", self.apply("sub", self.fold("max", scores), scores))
+        places = np.arange(count).reshape(-1, *[1] * (len(scores.shape) - 1))
+        return self.fold("min", self.apply("add", self.apply("mul", behind, float(count)), places))
+
     def call(self, graph: Graph, *inputs: Value) -> Wires:
         """Add the nodes of another graph."""
         values = [self._vector(self.ids(value)) for value in inputs]
         for node in graph.nodes:
-            values.append(self._add(node.op, tuple(values[arg] for arg in node.args), *node.data))
+            args = tuple(values[arg] for arg in node.args)
+            if node.op == "gather":
+                parts = [self._wires(arg, (self._sizes[arg],)).ids for arg in args]
+                values.append(self._vector(np.concatenate(parts)[node.data[0]]))
+            else:
+                values.append(self._add(node.op, args, *node.data))
         return self._wires(values[-1], (graph.size,))
 
     def graph(self, output: Value) -> Graph:

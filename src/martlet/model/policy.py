@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from martlet.errors import require
-from martlet.kernel.graph import Graph
+from martlet.kernel.graph import Graph, Node
 from martlet.kernel.regions import Box
 from martlet.kernel.rounding import Array
 from martlet.model.builder import Builder
-
-_WHOLE = ("const", "gather", "add", "sub", "mul", "max", "min")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +22,8 @@ class Policy:
     """Call it on one observation, or on an array with one observation a row."""
 
     graph: Graph
+    rescale: bool | None = False  # whether `fitted` stretches its outputs; None where a file leaves that open
+    span: Box | None = None  # the box that would be stretched, if not [-1, 1]
 
     def __call__(self, observation: ArrayLike) -> Array:
         rows = np.asarray(observation, np.float32)
@@ -41,8 +41,8 @@ class Policy:
 
         return jax.jit(partial(apply, self.graph))
 
-    def __reduce__(self) -> tuple[type[Policy], tuple[Graph]]:
-        return Policy, (self.graph,)
+    def __reduce__(self) -> tuple[type[Policy], tuple[Any, ...]]:
+        return Policy, (self.graph, self.rescale, self.span)
 
     def __repr__(self) -> str:
         weights = sum(array.size for node in self.graph.nodes if node.op == "linear" for array in node.data)
@@ -52,15 +52,16 @@ class Policy:
 
     @property
     def discrete(self) -> bool:
-        """Whether every action is a whole number, as a choice among several is."""
-        whole = [False]
-        for node in self.graph.nodes:
-            exact = all(whole[arg] for arg in node.args) and all((d == d.round()).all() for d in node.data)
-            whole.append(node.op in ("sign", "floor", "round") or (exact and node.op in _WHOLE))
-        return whole[-1]
+        """Whether it chooses the best of some scores, which a graph finds by sign(max(scores) - scores)."""
+        nodes = (Node("input"), *self.graph.nodes)
+
+        def comes_from(node: Node, *ops: str) -> bool:
+            return node.op == ops[0] and (len(ops) == 1 or comes_from(nodes[node.args[0]], *ops[1:]))
+
+        return any(comes_from(node, "mul", "sign", "sub", "gather", "max") for node in nodes)
 
     def fitted(self, observations: int, actions: Box) -> Policy:
-        """This policy with the clipping to `actions` inside it. Refuses one of other sizes."""
+        """This policy with the scaling and clipping to `actions` inside it. Refuses one of other sizes."""
         sizes = self.graph.inputs[0], self.graph.size
         require(
             sizes == (observations, len(actions.low)),
@@ -69,10 +70,40 @@ class Policy:
             "`observe` if the policy was trained on something other than the state.",
         )
         low, high = _float32_limits(actions)
-        if self._clips_to(low, high):
-            return self
+        stretch = self._stretch(actions)
+        if not stretch and self._clips_to(low, high):
+            return self if self.rescale is False else Policy(self.graph)
         b = Builder(observations)
-        return Policy(b.graph(b.apply("min", b.apply("max", b.call(self.graph, b.inputs[0]), low), high)))
+        y = b.call(self.graph, b.inputs[0])
+        for op, constant in stretch:
+            y = b.apply(op, y, constant)
+        return Policy(b.graph(b.apply("min", b.apply("max", y, low), high)))
+
+    @np.errstate(all="ignore")
+    def _stretch(self, actions: Box) -> list[tuple[str, Array]]:
+        """The steps that take the outputs from their span to `actions`."""
+        if self.rescale is False:
+            return []
+        low, high = (-1.0, 1.0) if self.span is None else (self.span.low, self.span.high)
+        sides = (
+            np.float32(low) == np.float32(actions.low),
+            np.float32(high) == np.float32(actions.high),
+        )
+        if np.all(sides):
+            return []
+        require(
+            self.rescale,
+            f"The policy ends in tanh, so it gives actions in [-1, 1], but the problem's actions go from "
+            f"{actions.low.tolist()} to {actions.high.tolist()}. Pass `--rescale-actions` to stretch them, "
+            "as Stable-Baselines3 does outside the graphs of SAC, TQC, TD3 and DDPG, or "
+            "`--no-rescale-actions` to use them as they are.",
+        )
+        gain = (actions.high - actions.low) / (high - low)
+        gain, shift = gain.astype(np.float32), (actions.low - low * gain).astype(np.float32)
+        require(
+            np.isfinite([gain, shift]).all(), "Actions can be rescaled only between boxes of finite size."
+        )
+        return [("mul", gain), ("add", shift)] if shift.any() else [("mul", gain)]
 
     def _clips_to(self, low: Array, high: Array) -> bool:
         nodes = (None, *self.graph.nodes)

@@ -15,7 +15,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from martlet.errors import InputError, require
-from martlet.formats.policy_file import load_policy
+from martlet.formats.policy_file import load_policy, with_options
+from martlet.formats.tidying import tidy
 from martlet.kernel.regions import Box
 from martlet.model.policy import Policy
 from martlet.model.source import locate
@@ -129,9 +130,27 @@ def as_policy(
     rescale_actions: bool | None = None,
 ) -> Policy:
     """A Policy, a file or a JAX function of one observation, fitted to a problem of these sizes."""
-    if not isinstance(source, Policy):
-        source = load_policy(source, normalize=normalize, rescale_actions=rescale_actions)  # type: ignore[arg-type]
-    return source.fitted(observations, actions)
+    if isinstance(source, str | os.PathLike):
+        policy = load_policy(source, normalize=normalize, rescale_actions=rescale_actions)
+    else:
+        policy = source if isinstance(source, Policy) else _traced(source, observations, len(actions.low))
+        policy = with_options(policy, normalize, rescale_actions)
+    return policy.fitted(observations, actions)
+
+
+def _traced(function: Callable[[Any], Any], observations: int, actions: int) -> Policy:
+    require(
+        callable(function),
+        "A policy is the path of an ONNX file or a Stable-Baselines3 zip, a result's `policy`, or a JAX "
+        f"function of one observation, but got {function!r}.",
+    )
+    from martlet.model.tracing import trace  # here, since it loads JAX
+
+    graph = trace(function, "policy", actions, x=observations)
+    try:
+        return Policy(tidy(graph))
+    except InputError as error:
+        raise InputError(f"Cannot use this function as a policy: {error}.") from None
 
 
 def as_count(name: str, value: object, least: int) -> int:

@@ -1,0 +1,56 @@
+"""Zip files held in memory, and the weights that `torch.save` puts in one."""
+
+import io
+import math
+import zipfile
+import zlib
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from martlet.errors import InputError, require
+from martlet.formats import pickles
+from martlet.formats.limits import MAX_BYTES, require_few
+from martlet.kernel.rounding import Array
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError)
+
+
+class Zip:
+    def __init__(self, data: bytes) -> None:
+        try:
+            self._file = zipfile.ZipFile(io.BytesIO(data))
+        except _DAMAGE:
+            raise InputError("it is not a whole zip file (save or copy it again)") from None
+        self.names = self._file.namelist()
+
+    def read(self, name: str) -> bytes:
+        entry = self._file.getinfo(name)
+        require(entry.file_size <= MAX_BYTES, f"`{name}` unpacks to over the limit of {MAX_BYTES >> 20} MiB")
+        plain = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others ignore a size
+        require(plain, f"`{name}` is compressed by another method than deflate")
+        try:
+            with self._file.open(entry) as member:
+                return member.read(entry.file_size)
+        except _DAMAGE:
+            raise InputError(f"`{name}` in it is damaged (save or copy it again)") from None
+
+
+def tensors(data: bytes, prefixes: tuple[str, ...]) -> dict[str, Array]:
+    """The entries of a saved `state_dict` whose names start so."""
+    require(data.startswith(b"PK"), "its weights are in the format of PyTorch before 1.6 (save it again)")
+    archive = Zip(data)
+    index = next((name for name in archive.names if name.endswith("/data.pkl")), None)
+    if index is None:
+        raise InputError("its `policy.pth` holds no weights")
+    found: dict[str, Any] = pickles.loads(archive.read(index))
+    found = {key: value for key, value in found.items() if key.startswith(prefixes)}
+    folder, total = PurePosixPath(index).parent / "data", 0
+    for key, tensor in found.items():
+        (_, kind, file, *_), offset, shape, strides, *_ = tensor.args
+        require(pickles.name(kind) == "FloatStorage", "its weights are not float32")
+        storage = archive.read(str(folder / file))
+        require_few(total := total + max(math.prod(map(int, shape)), len(storage) // 4))
+        found[key] = np.ndarray(shape, "<f4", storage, 4 * int(offset), [4 * int(n) for n in strides])
+    return found
