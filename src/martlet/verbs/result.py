@@ -7,8 +7,12 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
 from martlet.kernel.proof import Proof
+from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
+from martlet.verbs import hitting
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,23 @@ class Result:
     notes: tuple[str, ...] = ()
     method: str | None = None
     training_steps: int | None = None  # of the environment, for reinforcement learning
+    paper_test_seconds: float | None = None  # when the method rsm passed its paper's test, if it did
     seconds: float
     policy: Policy
     proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
     out: Path | None = None
+
+    def expected_steps_at(self, states: ArrayLike) -> Array:
+        """A proved upper bound on the mean of T, from one state or from each row; inf where there is none.
+
+        For Stability, T counts the steps to the core, a part of the target that is never left. So it bounds
+        both the first entry to the target and the last. For ReachAvoid, it counts those to the target.
+        """
+        return hitting.expected_steps(self.proof, states)
+
+    def tail_bound_at(self, states: ArrayLike, steps: float) -> Array:
+        """A proved upper bound on P(T >= steps), with T as in `expected_steps_at`; 1 where there is none."""
+        return hitting.tail(self.proof, states, steps)
 
     def to_json(self) -> str:
         names = [

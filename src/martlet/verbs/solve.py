@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
+from martlet.certifying.rsm import settings as rsm
 from martlet.certifying.search import CERTIFICATES
 from martlet.driver import Driver, Progress
 from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.learning.reinforcement import methods
 from martlet.model.precision import float64
-from martlet.model.problem import Problem, ReachAvoid
+from martlet.model.problem import Problem, ReachAvoid, Stability
 from martlet.model.simulator import Simulator
-from martlet.verbs import proving, validating
+from martlet.verbs import proving, ranking, validating
 from martlet.verbs.folder import POLICY, RunFolder
 from martlet.verbs.loading import PathLike, as_count, as_problem, default_timeout
 from martlet.verbs.reinforcing import Course
@@ -59,13 +61,16 @@ def solve(
     )
     if method is None:
         method = "rapcpo" if simulated else DYNAMICS
-    reinforcement = _reinforcement(problem, method, steps)
+    paper = _paper(problem, method, steps)
+    reinforcement = None if paper else _reinforcement(problem, method, steps)
     with driver, float64(), RunFolder(out, overwrite) as folder:
         course = Course(problem, reinforcement, steps, seed, driver, folder) if reinforcement else None
         if simulated and course:
             result, files = validating.run(course)
         else:
-            learn = course.for_prover if course else None
+            learn: proving.Learn | None = course.for_prover if course else None
+            if paper:
+                learn = partial(ranking.learn, paper, driver, folder)
             result, files = proving.run(
                 problem, learn, certificate, seed, driver, folder, repair=bool(course)
             )
@@ -74,9 +79,26 @@ def solve(
     return result
 
 
+def _paper(problem: Problem, name: str, steps: int | None) -> rsm.Settings | None:
+    """The settings, if the method is rsm. Refuses a problem that it does not suit."""
+    if not isinstance(name, str) or name.partition(":")[0] != rsm.RSM:
+        return None
+    require(
+        not isinstance(problem.system, Simulator),
+        "The method rsm needs equations. For a Simulator, use rapcpo.",
+    )
+    require(
+        isinstance(problem.spec, Stability), "The method rsm is for Stability. For ReachAvoid, use dynamics."
+    )
+    require(
+        steps is None, "The method rsm counts PPO iterations. Drop `steps`, and write such as rsm:ppo=30."
+    )
+    return rsm.parse(name)
+
+
 def _reinforcement(problem: Problem, name: str, steps: int | None) -> Method | None:
     """The method, unless it learns through the dynamics. Refuses one that does not suit the problem."""
-    simulated, known = isinstance(problem.system, Simulator), (DYNAMICS, *methods.METHODS)
+    simulated, known = isinstance(problem.system, Simulator), (DYNAMICS, rsm.RSM, *methods.METHODS)
     require(
         isinstance(name, str) and (name == DYNAMICS or name.partition(":")[0] in methods.METHODS),
         f"`method` must be one of {', '.join(known)}, but got {name!r}.",
@@ -88,7 +110,7 @@ def _reinforcement(problem: Problem, name: str, steps: int | None) -> Method | N
     method = methods.parse(name)
     require(
         isinstance(problem.spec, ReachAvoid),
-        f"The method {name} is for ReachAvoid. For Stability, use dynamics.",
+        f"The method {name} is for ReachAvoid. For Stability, use dynamics or rsm.",
     )
     require(
         simulated or method.purse is None,

@@ -43,6 +43,7 @@ class Row:
     mean_cost: float | None = None
     mean_cost_success: float | None = None
     training_steps: int | None = None
+    paper_test_seconds: float | None = None
     seconds: float | None = None  # of the whole process
     peak_mb: float | None = None
     reason: str | None = None
@@ -197,7 +198,7 @@ def _outcome(job: Job, code: int) -> Row:
         return job.row(verdict=ERROR, reason=f"{INTERRUPTED}.")
     return job.row(
         method=job.method or result.get("method"),
-        training_steps=result.get("training_steps"),
+        **{name: result.get(name) for name in ("training_steps", "paper_test_seconds")},
         **{name: result[name] for name in ("verdict", "failure_bound", "reason")},
         **{name: (result["estimate"] or {}).get(name) for name in _MEASURED},
     )

@@ -87,6 +87,9 @@ class Actions:
         self._centre, self._half = single((box.high + box.low) / 2), single((box.high - box.low) / 2)
         self.size = self.choices or len(box.low)
 
+    def output(self, layers: Weights, x: jax.Array) -> jax.Array:
+        return forward(layers, x)
+
     def dice(self, rng: np.random.Generator, *shape: int) -> Array:
         shape = (*shape, self.size)
         return single(rng.gumbel(size=shape)) if self.choices else rng.standard_normal(shape, np.float32)
@@ -98,7 +101,10 @@ class Actions:
             choice = (output + dice).argmax(axis=-1)
             return jax.nn.one_hot(choice, self.size, dtype=jnp.float32), choice[:, None] + box.low
         draw = output + jnp.exp(log_std) * dice
-        return draw, jnp.clip(self._centre + self._half * jnp.tanh(draw), box.low, box.high)
+        return draw, jnp.clip(self._centre + self._half * self.squash(draw), box.low, box.high)
+
+    def squash(self, draw: jax.Array) -> jax.Array:
+        return jnp.tanh(draw)
 
     def log_density(self, output: jax.Array, log_std: jax.Array, draw: jax.Array) -> jax.Array:
         if self.choices:
@@ -116,10 +122,10 @@ class Actions:
         b = Builder(self._system.observation_size)
         x = b.inputs[0]
         if senses.waves is not None:
-            x = Wires(np.concatenate([x.ids, b.apply("sin", _network(b, [senses.waves], x)).ids]))
+            x = Wires(np.concatenate([x.ids, b.apply("sin", network(b, [senses.waves], x)).ids]))
         if planner is not None:
-            x = Wires(np.concatenate([x.ids, _network(b, senses.folded(planner), x).ids]))
-        y = _network(b, senses.folded(layers), x)
+            x = Wires(np.concatenate([x.ids, network(b, senses.folded(planner), x).ids]))
+        y = network(b, senses.folded(layers), x)
         if self.choices:  # the first of the largest
             behind = b.apply("mul", b.apply("sign", b.apply("sub", b.fold("max", y), y)), float(self.size))
             y = b.fold("min", b.apply("add", behind, self._system.actions.low + np.arange(self.size)))
@@ -128,8 +134,8 @@ class Actions:
         return Policy(b.graph(y)).fitted(self._system.observation_size, self._system.actions)
 
 
-def _network(b: Builder, layers: Weights, x: Value) -> Wires:
+def network(b: Builder, layers: Weights, x: Value, activation: str = "tanh") -> Wires:
     y = b.linear(layers[0][0], x, layers[0][1])
     for matrix, bias in layers[1:]:
-        y = b.linear(matrix, b.apply("tanh", y), bias)
+        y = b.linear(matrix, b.apply(activation, y), bias)
     return y

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from martlet.kernel.rounding import Array
-from martlet.learning.reinforcement.actor import Actions, Actor, Senses, forward
+from martlet.learning.reinforcement.actor import Actions, Actor, Senses
 from martlet.learning.reinforcement.method import Purse
 from martlet.learning.reinforcement.recipes import Recipe
 from martlet.model.problem import Problem
@@ -48,23 +48,33 @@ def actor_inputs(senses: Senses, seen: jax.Array, slots: Slots, unit: Any | None
 
 
 class Collector:
-    def __init__(self, problem: Problem, plant: Plant, horizon: int, recipe: Recipe) -> None:
-        self.plant, self.actions, self._problem = plant, Actions(problem), problem
+    """The target ends no episode in its first `linger` steps."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        plant: Plant,
+        horizon: int,
+        recipe: Recipe,
+        actions: Actions | None = None,
+        linger: int = 0,
+    ) -> None:
+        self.plant, self.actions, self._problem = plant, actions or Actions(problem), problem
         self._recipe, self.rehearsing = recipe, int(plant.slots * recipe.rehearsal)
 
         @plant.part
         def decide(fixed: tuple, last: Slots, new: Any, x: Any, w: Any, dice: Any, allowance: Any) -> tuple:
             (actor, senses, unit, daring), going = fixed, ~new
-            tally = jax.tree.map(lambda count: count * going, last.tally)
-            now = Slots(x, judge(problem, tally, x, horizon), jnp.where(going, last.allowance, allowance))
+            tally = judge(problem, jax.tree.map(lambda count: count * going, last.tally), x, horizon, linger)
+            now = Slots(x, tally, jnp.where(going, last.allowance, allowance))
             seen = plant.observe(x, w)
-            output = forward(actor.layers, actor_inputs(senses, seen, now, unit))
+            output = self.actions.output(actor.layers, actor_inputs(senses, seen, now, unit))
             draw, u = self.actions.sample(output, actor.log_std + daring, dice)
             return now, seen, draw, u, now.tally.outcome == RUNNING
 
         @plant.part
         def settle(now: Slots, u: Any, after: Any, said: Any) -> Slots:
-            tally = judge(problem, charge(problem, now.tally, now.x, u), after, horizon, said=said)
+            tally = judge(problem, charge(problem, now.tally, now.x, u), after, horizon, linger, said)
             return Slots(after, tally, now.allowance)
 
         due = plant.part(lambda outcome, first: first & (outcome != RUNNING))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -68,12 +69,17 @@ class Ppo:
         return Learner(Networks(actor, critic, planner), optimisers, self._scales.senses)
 
     def update(
-        self, learner: Learner, window: Window, knobs: Knobs, rng: np.random.Generator
+        self, learner: Learner, window: Window, knobs: Knobs, rng: np.random.Generator, *epochs: int
     ) -> tuple[Learner, float]:
-        """Also gives the KL divergence that the policy moved by."""
-        size = window.running.size
-        order = np.concatenate([rng.permutation(size).astype(np.int32) for _ in range(self._recipe.epochs)])
-        order = order.reshape(-1, self._recipe.minibatch)
+        """Also gives the KL divergence that the policy moved by.
+
+        `epochs` replace the recipe's: those of all networks, then those of the actor alone.
+        """
+        size, minibatch = window.running.size, self._recipe.minibatch
+        order = [
+            np.array([rng.permutation(size) for _ in range(count)], np.int32).reshape(-1, minibatch)
+            for count in epochs or [self._recipe.epochs]
+        ]
         knobs = Knobs(*(np.array(value, np.float32) for value in knobs))
         last_noise = self._plant.noise(rng, self._plant.slots)
         learner, moved = jax.tree.map(np.asarray, self._compiled(learner, window, last_noise, knobs, order))
@@ -124,7 +130,7 @@ class Ppo:
     def _density(
         self, actor: Actor, x: jax.Array, draw: jax.Array, daring: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        output = forward(actor.layers, x)
+        output = self._actions.output(actor.layers, x)
         return self._actions.log_density(output, actor.log_std + daring, draw), output
 
     def _actor_gradient(self, actor: Actor, batch: tuple, bonus: jax.Array) -> tuple[Actor, jax.Array]:
@@ -154,23 +160,27 @@ class Ppo:
         return loss + (weights[:, 0] * (forward(planner, inputs[:, CLUES:-1])[:, 0] - budgets) ** 2).mean()
 
     def _update(
-        self, learner: Learner, window: Window, last_noise: jax.Array, knobs: Knobs, order: jax.Array
+        self, learner: Learner, window: Window, last_noise: jax.Array, knobs: Knobs, order: list[jax.Array]
     ) -> tuple[Learner, jax.Array]:
         data = self._study(learner, window, last_noise, knobs)
         data = jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:]), data)
 
-        def descend(carry: tuple, rows: jax.Array) -> tuple:
+        def descend(alone: bool, carry: tuple, rows: jax.Array) -> tuple:
             ((actor, *critics), adams), batch = carry, jax.tree.map(lambda column: column[rows], data)
             gradient, moved = self._actor_gradient(actor, batch[0], knobs.entropy)
             actor, first = optimiser.descend(actor, gradient, adams[0], knobs.actor_rate)
             (matrix, bias), *rest = actor.layers
             matrix = matrix.at[:, self._waves].multiply(1 - self._recipe.decay * knobs.actor_rate)
             actor = actor._replace(layers=[(matrix, bias), *rest])
+            if alone:
+                return (Networks(actor, *critics), (first, adams[1])), moved
             slope = jax.grad(self._critic_loss)(tuple(critics), batch[1])
             critics, second = optimiser.descend(tuple(critics), slope, adams[1], knobs.critic_rate)
             return (Networks(actor, *critics), (first, second)), moved
 
         moved: jax.Array
-        (networks, adams), moved = jax.lax.scan(descend, (learner.networks, learner.optimisers), order)
+        networks, adams, _ = learner
+        for phase, rows in enumerate(order):
+            (networks, adams), moved = jax.lax.scan(partial(descend, phase > 0), (networks, adams), rows)
         senses = learner.senses.joined(window.seen, window.running)
         return Learner(networks, adams, senses), moved[-len(moved) // 4 :].mean()

@@ -22,11 +22,11 @@ def backwards(step: Callable[..., Any], last: Any, *rows: Any) -> Any:
     return jax.lax.scan(both, last, rows, reverse=True)[1]
 
 
-def lambda_return(gains: Any, values: Any, over: Any, gamma: float) -> jax.Array:
+def lambda_return(gains: Any, values: Any, over: Any, gamma: float, lam: float = LAMBDA) -> jax.Array:
     """G_t = gain_t + γ ((1 - λ) V_(t+1) + λ G_(t+1)), with nothing after an episode is over."""
 
     def step(later: Any, gain: Any, value: Any, over: Any) -> jax.Array:
-        return gain + gamma * jnp.where(over, 0, (1 - LAMBDA) * value + LAMBDA * later)
+        return gain + gamma * jnp.where(over, 0, (1 - lam) * value + lam * later)
 
     return backwards(step, values[-1], gains, values[1:], over)
 
