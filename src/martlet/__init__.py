@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from martlet.verbs.simulate import simulate as simulate
     from martlet.verbs.solve import solve as solve
     from martlet.verbs.sweep import sweep as sweep
+    from martlet.verbs.verify import verify as verify
 
 # Names load on first use, so that `check` and `--help` never import JAX.
 _MODULES = {
@@ -40,6 +41,7 @@ _MODULES = {
     "verbs.simulate": ["simulate"],
     "verbs.solve": ["solve"],
     "verbs.sweep": ["sweep"],
+    "verbs.verify": ["verify"],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOME)

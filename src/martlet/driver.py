@@ -53,16 +53,16 @@ class Driver:
     what it has. A second one interrupts at once.
     """
 
-    def __init__(self, timeout: float, progress: Progress | None = None) -> None:
+    def __init__(self, timeout: float | None = None, progress: Progress | None = None) -> None:
         require(
-            isinstance(timeout, Real) and timeout > 0,
+            timeout is None or (isinstance(timeout, Real) and timeout > 0),
             f"`timeout` must be a positive number of seconds, but got {timeout!r}.",
         )
         require(
             progress is None or callable(progress),
             f"`progress` must be a function that takes a status, such as print, but got {progress!r}.",
         )
-        self._start, self.timeout = time.monotonic(), timeout
+        self._start, self.timeout = time.monotonic(), timeout or float("inf")
         self._handlers: dict[int, Any] = {}
         self.report: Progress = progress or (lambda status: None)
         self.stopped: str | None = None
@@ -118,4 +118,4 @@ class Driver:
 
 def complete(task: Task[State]) -> State:
     """Run a short task to its end, whatever the clock says."""
-    return Driver(float("inf")).run(task)
+    return Driver().run(task)

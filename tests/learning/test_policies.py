@@ -44,6 +44,6 @@ def test_the_teacher_finds_the_way_out_of_a_trap():
         state = taught.init(attempt=1)
         while not taught.done(state):
             state = taught.step(state)
-        paths = taught.paths(state.best)
+        paths = state.best.paths
     assert state.best.missed == 0
     assert all(np.min(path[:, 0]) < -0.4 for path in paths)  # away from the target first

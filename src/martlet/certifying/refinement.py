@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from martlet.kernel.inequality import PROBABILITY, Bounds, Inequality
+from martlet.certifying.cells import Cells, Tree, blame, join
+from martlet.kernel.inequality import PROBABILITY, Inequality
 from martlet.kernel.noise import MAX_DEPTH, Gaussian
 from martlet.kernel.partition import Partition
 from martlet.kernel.proof import Obligation
@@ -18,47 +18,6 @@ SUSPECTS = 512
 FIRST_CELLS = 128
 PROBES = 32  # suspect states per step that get the finest noise
 START_CELLS = 4096
-
-
-class Cells(NamedTuple):
-    number: Array  # in the partition
-    lo: Array
-    hi: Array
-    depths: Array
-
-    def at(self, index: Array | slice) -> Cells:
-        return Cells(*(field[index] for field in self))
-
-    @property
-    def centres(self) -> Array:
-        return np.clip(0.5 * self.lo + 0.5 * self.hi, self.lo, self.hi)
-
-
-def _join(*groups: Cells) -> Cells:
-    return Cells(*map(np.concatenate, zip(*groups, strict=True)))
-
-
-@dataclass(frozen=True)
-class Tree:
-    """A partition as it grows."""
-
-    boxes: int
-    cuts: tuple[tuple[Array, Array, Array], ...] = ()
-
-    @classmethod
-    def planted(cls, lo: Array, hi: Array, noise: int = 0) -> tuple[Tree, Cells]:
-        return cls(len(lo)), Cells(np.arange(len(lo)), lo, hi, np.zeros((len(lo), noise), np.int8))
-
-    def halve(self, cells: Cells, axis: Array) -> tuple[Tree, Cells]:
-        rows = np.arange(len(axis))
-        at = cells.centres[rows, axis]
-        halves = cells.at(np.repeat(rows, 2))._replace(number=self.boxes + np.arange(2 * len(rows)))
-        halves.hi[2 * rows, axis] = halves.lo[2 * rows + 1, axis] = at
-        return Tree(self.boxes + 2 * len(rows), (*self.cuts, (cells.number, axis, at))), halves
-
-    def partition(self) -> Partition:
-        none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-        return Partition(*map(np.concatenate, zip(none, *self.cuts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +43,7 @@ class Refinement:
     def init(self) -> Refining:
         tree, cells = Tree.planted(*self.inequality.claim.whole, self.inequality.claim.noise_size)
         while len(cells.number) < FIRST_CELLS:
-            tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * self.sensitivity).argmax(axis=1))
+            tree, cells = tree.cut(cells, ((cells.hi - cells.lo) * self.sensitivity).argmax(axis=1))
         return Refining(tree, cells, cells.lo[:0])
 
     def step(self, state: Refining) -> Refining:
@@ -100,7 +59,7 @@ class Refinement:
         bounds = self.inequality.bounds(cells.lo, cells.hi, cells.depths)
         holds = bounds.margin <= 0
         closed.append(cells.at(holds))
-        cells, scores = cells.at(~holds), self._scores(cells, bounds)[~holds]
+        cells, scores = cells.at(~holds), blame(cells, bounds.spread, self.sensitivity, self._span)[~holds]
         of_state, of_noise = np.split(scores, [len(self._span)], axis=1)
 
         suspect, faulty = self._inspect(cells, of_noise)
@@ -114,11 +73,11 @@ class Refinement:
         finer = cells.at(deepen)
         if deepen.any():
             finer.depths[np.arange(deepen.sum()), of_noise[deepen].argmax(axis=1)] += 1
-        tree, halves = state.tree.halve(cells.at(~deepen), of_state[~deepen].argmax(axis=1))
-        new = _join(finer, halves)
+        tree, halves = state.tree.cut(cells.at(~deepen), of_state[~deepen].argmax(axis=1))
+        new = join(finer, halves)
         new = new.at(np.random.default_rng(state.work).permutation(len(new.number)))
         closed_now = tuple((group.number, group.depths) for group in closed)
-        return replace(state, tree=tree, open=_join(new, waiting), closed=state.closed + closed_now)
+        return replace(state, tree=tree, open=join(new, waiting), closed=state.closed + closed_now)
 
     def _inspect(self, cells: Cells, scores: Array) -> tuple[Array, Array]:
         """Among a sample of open cells: whose centre has little margin, and where splitting is hopeless.
@@ -131,18 +90,6 @@ class Refinement:
         central[asked] = self.inequality.bounds(centres[asked], centres[asked], cells.depths[asked]).margin
         tiny = ((cells.hi - cells.lo) / self._span).max(axis=1) < 2.0**-20
         return central > -0.3 * self._room, tiny | self._confirmed(cells, central, scores)
-
-    def _scores(self, cells: Cells, bounds: Bounds) -> Array:
-        """How much each state and noise coordinate widens what the certificate is applied to."""
-        widths = cells.hi - cells.lo
-        scores = np.nan_to_num(bounds.influence, posinf=0) @ self.sensitivity
-        scores[:, : widths.shape[1]] += widths / 2 * self.sensitivity
-        # What the affine forms cannot attribute, such as a jump, goes to the least divided coordinates.
-        slack = np.nan_to_num(bounds.slack, nan=np.inf).clip(0, self._span) @ self.sensitivity
-        relative = np.hstack([widths / self._span, 0.5**cells.depths])
-        for group in (relative[:, : widths.shape[1]], relative[:, widths.shape[1] :]):
-            group /= group.sum(axis=1, keepdims=True)
-        return scores + slack[:, None] * relative
 
     def _confirmed(self, cells: Cells, central: Array, scores: Array) -> Array:
         """Which of the worst centres still fail with the finest noise."""
@@ -181,5 +128,5 @@ def split_starts(inequality: Inequality, sensitivity: Array) -> tuple[Partition,
         if (final := np.where(loose, 0.0, values)).max() > settled:
             settled, worst = final.max(), cells.centres[final.argmax()]
         cells = cells.at(loose)
-        tree, cells = tree.halve(cells, ((cells.hi - cells.lo) * sensitivity).argmax(axis=1))
+        tree, cells = tree.cut(cells, ((cells.hi - cells.lo) * sensitivity).argmax(axis=1))
     return tree.partition(), float(settled), worst

@@ -19,6 +19,7 @@ from martlet.cli.options import (
     RUNS,
     Certificate,
     Json,
+    MaxSteps,
     Normalize,
     Out,
     Overwrite,
@@ -108,6 +109,30 @@ def solve(
 
 
 @app.command()
+def verify(
+    problem: Problem,
+    policy: Policy,
+    normalize: Normalize = None,
+    rescale_actions: Rescale = None,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="If it is not proved as it is, change it until it is.")
+    ] = False,
+    out: Out = None,
+    seed: Seed = 0,
+    probability: Probability = None,
+    timeout: Timeout = None,
+    certificate: Certificate = "auto",
+    max_steps: MaxSteps = 2000,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Prove or refute a given policy, unchanged."""
+    options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    given = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions, "repair": repair}
+    _run("verify", problem, out, json, certificate=certificate, max_steps=max_steps, **given, **options)
+
+
+@app.command()
 def simulate(
     problem: Problem,
     policy: Policy,
@@ -120,7 +145,7 @@ def simulate(
     episodes: Annotated[
         int | None, typer.Option(help="By default, enough for the claim.", metavar="N")
     ] = None,
-    max_steps: Annotated[int, typer.Option(help="Cut episodes off, without a horizon.", metavar="N")] = 2000,
+    max_steps: MaxSteps = 2000,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

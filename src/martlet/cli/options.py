@@ -36,5 +36,6 @@ Timeout = Annotated[
 ]
 Steps = Annotated[int | None, typer.Option(help="Environment steps for reinforcement learning.", metavar="N")]
 Certificate = Annotated[str, typer.Option(help="auto, neural or table.", metavar="KIND")]
+MaxSteps = Annotated[int, typer.Option(help="Cut episodes off, without a horizon.", metavar="N")]
 Json = Annotated[bool, typer.Option("--json", help="Print result.json, and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in the folder.")]

@@ -53,12 +53,20 @@ class Row:
         )
 
 
-class Bounds(NamedTuple):
-    """Per cell. The inequality holds where `margin <= 0`; the rest only guides the search."""
+class Spread(NamedTuple):
+    """What widens each cell's successors, at its largest over the noise pieces. It only guides the search."""
 
-    margin: Array
-    influence: Array  # (cell, symbol, coordinate): the successor's |G|, at its largest over the noise pieces
-    slack: Array  # (cell, coordinate): the successor's r, likewise
+    influence: Array  # (cell, symbol, coordinate): |G|
+    slack: Array  # (cell, coordinate): r
+
+    @classmethod
+    def of(cls, after: Form) -> Spread:
+        return cls(np.abs(after.G).max(axis=2).transpose(2, 0, 1), after.r.max(axis=1).T)
+
+
+class Bounds(NamedTuple):
+    margin: Array  # per cell. The inequality holds where it is at most 0
+    spread: Spread
 
 
 class Successors(NamedTuple):
@@ -68,6 +76,7 @@ class Successors(NamedTuple):
     hi: Array
     may_fail: Array
     in_goal: Array
+    spread: Spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +106,7 @@ class Inequality:
         """True only for cells that hold no state of D."""
 
         def chunk(at: Array) -> tuple[Array]:
-            x = self._cells(lo[at], hi[at], noise=0)
+            x = self.cells(lo[at], hi[at], noise=0)
             outside = self.in_goal(x) | (self.row.certificate(x).lo[0] >= self.row.level)
             if self.row.kind == STAY:
                 outside = outside | ~self.claim.target.may_meet(x)
@@ -115,7 +124,7 @@ class Inequality:
         """Upper bounds on W over each box, in steps for that row."""
 
         def chunk(at: Array) -> tuple[Array]:
-            x = self._cells(lo[at], hi[at], noise=0)
+            x = self.cells(lo[at], hi[at], noise=0)
             top = self.row.certificate(x).hi[0]
             if self.row.kind == PROBABILITY:
                 value, worst = np.minimum(up(np.exp(top)), 1.0), 1.0
@@ -137,32 +146,38 @@ class Inequality:
         (cells, n), count = lo.shape, noise.w.c.shape[1]
 
         def chunk(at: Array) -> tuple[Array, ...]:
-            after = self.claim.successor(self.policy, self._cells(lo[at], hi[at], len(noise.mean)), noise.w)
-            return after.lo.T, after.hi.T, self.may_fail(after).T, self.in_goal(after).T
+            after = self.claim.successor(self.policy, self.cells(lo[at], hi[at], len(noise.mean)), noise.w)
+            return after.lo.T, after.hi.T, self.may_fail(after).T, self.in_goal(after).T, *Spread.of(after)
 
         empty = *np.empty((2, cells, count, n)), *np.empty((2, cells, count), bool)
-        return Successors(*in_chunks(chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty))
+        found = in_chunks(
+            chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty, *self._spread(cells)
+        )
+        return Successors(found[0], found[1], found[2], found[3], Spread(*found[4:]))
 
     def bounds(self, lo: Array, hi: Array, depths: Array) -> Bounds:
         """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
-        (cells, n), k = lo.shape, self.claim.noise_size
+        cells, k = len(lo), self.claim.noise_size
         require(depths.shape == (cells, k) and depths.dtype == np.int8, "the cells do not match their noise")
         require((depths >= 0).all() and (depths.sum(axis=1) <= MAX_DEPTH).all(), "the noise is split wrongly")
         kinds, kind_of = np.unique(depths.astype(np.int64), axis=0, return_inverse=True)
         pieces = [self.pieces(kind) for kind in kinds]
 
         def chunk(at: Array) -> tuple[Array, ...]:
-            x, noise = self._cells(lo[at], hi[at], k), pieces[kind_of[at[0]]]
+            x, noise = self.cells(lo[at], hi[at], k), pieces[kind_of[at[0]]]
             after = self.claim.successor(self.policy, x, noise.w)
-            margin = self._margin(x, after, noise)
-            return margin, np.abs(after.G).max(axis=2).transpose(2, 0, 1), after.r.max(axis=1).T
+            return self._margin(x, after, noise), *Spread.of(after)
 
         groups = [(np.flatnonzero(kind_of == i), max(CHUNK >> int(d.sum()), 1)) for i, d in enumerate(kinds)]
-        empty = np.full(cells, np.nan), np.zeros((cells, n + k, n)), np.zeros((cells, n))
-        return Bounds(*in_chunks(chunk, groups, *empty))
+        margin, *spread = in_chunks(chunk, groups, np.full(cells, np.nan), *self._spread(cells))
+        return Bounds(margin, Spread(*spread))
+
+    def _spread(self, cells: int) -> Spread:
+        n = len(self.claim.states.low)
+        return Spread(np.zeros((cells, n + self.claim.noise_size, n)), np.zeros((cells, n)))
 
     @staticmethod
-    def _cells(lo: Array, hi: Array, noise: int) -> Form:
+    def cells(lo: Array, hi: Array, noise: int) -> Form:
         lo, hi = (np.ascontiguousarray(side.T)[:, None] for side in (lo, hi))
         return forms.variables(lo, hi, 0, len(lo) + noise)
 

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from martlet.kernel import curves
+from martlet.kernel import curves, layers
 from martlet.kernel.forms import (
     Form,
     add,
@@ -170,10 +170,15 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
     """Enclose the graph's output. Whatever depends on an undefined value is undefined."""
     values = dict(enumerate(inputs))
     last_use = {arg: i for i, node in enumerate(graph.nodes) for arg in node.args}
+    stacks, last = layers.stacks(graph), -1
     for i, node in enumerate(graph.nodes):
-        args = [values[arg] for arg in node.args]
+        if i <= last:
+            continue
+        args, last = [values[arg] for arg in node.args], stacks.get(i, i)
         value: Form
-        if node.op == "const":
+        if last > i:
+            value = layers.stack(args[0], [layer.data for layer in graph.nodes[i : last + 1 : 2]])
+        elif node.op == "const":
             value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), inputs[0])
         elif node.op == "gather":
             value = (args[0] if len(args) == 1 else concatenate(args)).take(node.data[0])
@@ -181,7 +186,7 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
             value = linear(args[0], *node.data)
         else:
             value = RULES[node.op](*args)
-        values[len(inputs) + i] = value
+        values[len(inputs) + last] = value
         for arg in set(node.args):
             if last_use[arg] == i:
                 del values[arg]

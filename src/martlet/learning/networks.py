@@ -44,19 +44,29 @@ class Network(ABC):
 
 
 class Adjusted(Network):
-    """A given graph. Its parameters are the changes to its layers, and it has none unless `adjustable`."""
+    """A given graph. Its parameters are the changes to its layers, and it has none unless `adjustable`.
+
+    A change is relative to the weights on the same input, and smaller in a wide layer, where many add up.
+    """
 
     def __init__(self, graph: Graph, adjustable: bool) -> None:
         self.shape, self._adjustable = graph, adjustable
         self._own = [(single(matrix), single(bias)) for matrix, bias in weights_of(graph)]
+        self._units = [
+            tuple(
+                single(3 * min(1, WIDTH / max(layer[0].shape)) * np.sqrt((part**2).mean(axis=0)))
+                for part in layer
+            )
+            for layer in self._own
+        ]
 
     def fresh(self, rng: np.random.Generator, output: float = 0.1) -> Weights:
         return jax.tree.map(np.zeros_like, self._own) if self._adjustable else []
 
     def weights(self, parameters: Weights) -> Weights:
-        return (
-            jax.tree.map(lambda own, change: own + change, self._own, parameters) if parameters else self._own
-        )
+        if not parameters:
+            return self._own
+        return jax.tree.map(lambda own, unit, change: own + unit * change, self._own, self._units, parameters)
 
 
 class Mlp(Network):

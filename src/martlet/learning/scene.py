@@ -17,7 +17,7 @@ from martlet.model.problem import Problem, Stability
 from martlet.model.regions import gap, leaf_gap, rebuild
 from martlet.model.sampling import NoiseSampler, RegionSampler
 from martlet.simulation.episodes import SUCCESS
-from martlet.simulation.rollouts import SLOTS, Rollouts
+from martlet.simulation.rollouts import Rollouts
 
 SAMPLES = 4096
 
@@ -112,7 +112,8 @@ class Scene:
         self, rollouts: Rollouts, weights: Weights, x: Array, steps: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """Let states settle, then hold the noise at extremes. Gives the ends, and which are in the target."""
-        fickleness, held = 10 ** rng.uniform(-2, 0, (SLOTS, 1)), self.corners(rng, SLOTS)
+        slots = rollouts.plant.slots
+        fickleness, held = 10 ** rng.uniform(-2, 0, (slots, 1)), self.corners(rng, slots)
 
         def extremes(rng: np.random.Generator, burst: int, slots: int) -> Array:
             z = np.empty((burst, *held.shape))

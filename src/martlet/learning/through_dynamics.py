@@ -18,6 +18,7 @@ from martlet.learning.teacher import Teacher, can_teach
 from martlet.learning.trials import Trial, try_out
 from martlet.model.evaluator import Weights
 from martlet.model.policy import Policy
+from martlet.simulation.backends import open_plant
 from martlet.simulation.rollouts import SLOTS, Rollouts
 
 
@@ -47,9 +48,11 @@ def policy_network(scene: Scene) -> Mlp:
 
 
 class ThroughDynamics:
-    def __init__(self, scene: Scene, network: Network | None = None) -> None:
+    frozen = False  # whether every attempt has the same policy
+
+    def __init__(self, scene: Scene, network: Network | None = None, slots: int = SLOTS) -> None:
         self.scene, self.network = scene, network or policy_network(scene)
-        self.rollouts = Rollouts(scene.problem, self.network.shape)
+        self.rollouts = Rollouts(scene.problem, self.network.shape, open_plant(scene.problem, slots))
         self._descent = Backpropagation(scene, self.network)
 
     def init(self, attempt: int = 0) -> Learning:
@@ -100,14 +103,6 @@ class ThroughDynamics:
     def policy(self, parameters: Weights) -> Policy:
         system = self.scene.system
         return Policy(self.network.graph(parameters)).fitted(system.observation_size, system.actions)
-
-    def paths(self, trial: Trial) -> list[Array]:
-        """Some episodes of a policy."""
-        weights, rng = self.network.weights(trial.parameters), self.scene.rng("paths")
-        batch = self.rollouts.run(
-            weights, self.scene.starts[:SLOTS], int(3 * trial.steps) + 50, rng, keep=SLOTS
-        )
-        return list(batch.paths.values())
 
     def try_out(self, parameters: Weights, horizon: int, rng: np.random.Generator) -> Trial:
         return try_out(self.scene, self.network, self.rollouts, parameters, max(3 * horizon, 200), rng)

@@ -10,7 +10,9 @@ from martlet.learning.networks import Network
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import Weights
 from martlet.simulation.episodes import FAILURE, SUCCESS
-from martlet.simulation.rollouts import SLOTS, Rollouts
+from martlet.simulation.rollouts import Rollouts
+
+KEPT = 128
 
 
 class Trial(NamedTuple):
@@ -20,6 +22,7 @@ class Trial(NamedTuple):
     adrift: float = 0.0  # for stability: arrived, but the worst noise drove it out of the target again
     steps: float = 1.0  # that the slow successes take
     where: np.ndarray | None = None  # the end of one episode that missed
+    paths: tuple[np.ndarray, ...] = ()  # of some episodes
 
     @property
     def missed(self) -> float:
@@ -39,7 +42,9 @@ def try_out(
     rng: np.random.Generator,
 ) -> Trial:
     weights = network.weights(parameters)
-    tally, ends, _ = rollouts.run(weights, rng.choice(scene.starts, SLOTS), limit, rng)
+    tally, ends, paths = rollouts.run(
+        weights, rng.choice(scene.starts, rollouts.plant.slots), limit, rng, keep=KEPT
+    )
     won, failed = tally.outcome == SUCCESS, tally.outcome == FAILURE
     steps = max(float(np.quantile(tally.steps[won], 0.99)), 1.0) if won.any() else 1.0
     held = won
@@ -47,4 +52,5 @@ def try_out(
         shaken, held = scene.shake(rollouts, weights, ends, int(3 * steps) + 50, rng)
         ends = np.where(won[:, None], shaken, ends)
     where = None if (won & held).all() else ends[np.argmin(won & held)]
-    return Trial(parameters, failed.mean(), (~won & ~failed).mean(), (won & ~held).mean(), steps, where)
+    shares = failed.mean(), (~won & ~failed).mean(), (won & ~held).mean()
+    return Trial(parameters, *shares, steps, where, tuple(paths.values()))

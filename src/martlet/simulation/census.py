@@ -30,6 +30,7 @@ class Count:
     cost_of_successes: float = 0.0
     paths: tuple[Array, ...] = ()  # of the first episodes
     failing: tuple[Array, ...] = ()  # paths of the first failures
+    running: tuple[Array, ...] = ()  # and of the first episodes that were cut off
 
     @property
     def missed(self) -> float:
@@ -76,4 +77,7 @@ class Census:
             count.cost_of_successes + float(tally.cost[won].sum()),
             count.paths + tuple(path for i, path in paths.items() if i < keep),
             (count.failing + tuple(path for i, path in paths.items() if broken[i]))[:KEPT_FAILURES],
+            (count.running + tuple(path for i, path in paths.items() if not (won[i] or broken[i])))[
+                :KEPT_FAILURES
+            ],
         )

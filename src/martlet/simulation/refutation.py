@@ -16,7 +16,7 @@ from martlet.simulation.rollouts import Rollouts
 HEATS = ((512, 8), (64, 128), (8, 1024))  # starts, and episodes from each
 FINALS = (1024, *[4096] * 16)  # fresh episodes from the worst start; each round tests their running total
 ROUNDS = (*HEATS, *((1, episodes) for episodes in FINALS))
-RISK = REFUTATION_RISK / (len(ROUNDS) + 1)  # one more share is for the test of the average
+RISK = REFUTATION_RISK / (2 * len(ROUNDS) + 1)  # a run may search twice, and test the average
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class Refutation:
         tally, _, paths = self.rollouts.run(
             weights_of(self.policy.graph), starts.repeat(episodes, 0), self.limit, rng, linger=self.linger
         )
-        failures = self.rollouts.breaks(tally.outcome).reshape(-1, episodes).sum(axis=1)
+        broken = self.rollouts.breaks(tally.outcome)
+        failures, paths = broken.reshape(-1, episodes).sum(axis=1), {i: paths[i] for i in paths if broken[i]}
         state = replace(state, rounds=state.rounds + 1)
         if count == 1 or (allowed == 0 and paths):  # at probability 1, any failure is a counterexample
             at = max((i // episodes for i in paths), key=lambda start: failures[start], default=0)

@@ -16,7 +16,7 @@ from martlet.model.evaluator import Weights, apply
 from martlet.model.problem import Problem
 from martlet.model.system import System
 from martlet.simulation.backends import open_plant
-from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, Tally, audit, charge, judge
+from martlet.simulation.episodes import FAILURE, RUNNING, SUCCESS, TIMED_OUT, Tally, audit, charge, judge
 from martlet.simulation.plant import Plant
 
 SLOTS = 1024  # episodes at a time
@@ -81,7 +81,7 @@ class Rollouts:
     ) -> Batch:
         """Run one episode from each start, for at most `limit` steps.
 
-        Keeps the paths of the first `keep` episodes, and of the first few that break the specification.
+        Keeps the paths of the first `keep` episodes, and of the first few that fail or time out.
         The target ends no episode in its first `linger` steps. `noise` replaces the system's own draws.
         """
         count, plant, slots = len(starts), self.plant, self.plant.slots
@@ -91,7 +91,7 @@ class Rollouts:
         episode, began = np.full(slots, -1), np.zeros(slots, int)  # by slot
         tally = Tally(np.full(slots, SUCCESS, np.int64), np.zeros(slots, np.int64), np.zeros(slots))
         history: dict[int, Array] = {}
-        started = clock = kept_failures = 0
+        started, clock, room = 0, 0, {FAILURE: KEPT_FAILURES, TIMED_OUT: KEPT_FAILURES}
         weights = jax.device_put(jax.tree.map(lambda array: np.asarray(array, np.float64), weights))
         while started < count or (episode >= 0).any():
             if len(free := np.flatnonzero(episode < 0)[: count - started]):
@@ -110,9 +110,12 @@ class Rollouts:
             over = np.flatnonzero((episode >= 0) & (tally.outcome != RUNNING))
             for whole, part in zip((*result, ends), (*tally, x), strict=True):
                 whole[episode[over]] = part[over]
-            failures = over[self.breaks(tally.outcome[over])][: KEPT_FAILURES - kept_failures]
-            kept_failures += len(failures)
-            for slot in (*over[episode[over] < keep], *failures):
+            wanted = [*over[episode[over] < keep]]
+            for outcome in room:
+                some = over[tally.outcome[over] == outcome][: room[outcome]]
+                room[outcome] -= len(some)
+                wanted.extend(some)
+            for slot in wanted:
                 later = [history[t][:, slot] for t in range(began[slot], clock)]
                 path = np.concatenate([first[slot, None], *later])
                 paths[int(episode[slot])] = path[: tally.steps[slot] + 1]

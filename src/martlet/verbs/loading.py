@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any]
 
+CERTIFICATES = "auto", "neural", "table"
+
 _siblings: list[str] = []  # the modules that the last problem file imported from beside itself
 
 
@@ -115,7 +117,7 @@ def _explain(error: BaseException, path: Path) -> str:
     return message
 
 
-def default_timeout(problem: Problem) -> float:
+def time_limit(problem: Problem) -> float:
     from martlet.model.simulator import Simulator
 
     return 1800 if isinstance(problem.system, Simulator) else 600
@@ -157,3 +159,10 @@ def as_count(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"`{name}` must be a whole number, at least {least}, but got {value!r}.")
     return int(value)
+
+
+def as_certificate(kind: str) -> str:
+    require(
+        kind in CERTIFICATES, f"`certificate` must be one of {', '.join(CERTIFICATES)}, but got {kind!r}."
+    )
+    return kind

@@ -18,7 +18,7 @@ from martlet.learning.scene import Scene
 from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.model.policy import Policy
 from martlet.model.problem import Problem
-from martlet.simulation.census import MAX_STEPS, Census
+from martlet.simulation.census import MAX_STEPS, Census, Count
 from martlet.simulation.confidence import lower_bound
 from martlet.simulation.rollouts import SLOTS, Rollouts
 from martlet.verbs import evidence, obstacles, preflight, sentences
@@ -37,6 +37,7 @@ class Given:
 
 
 Learn = Callable[[Scene, Claim], Given]
+Outcome = tuple[Result, dict[str, bytes]]  # with the files for the run's folder
 
 
 def run(
@@ -47,51 +48,62 @@ def run(
     driver: Driver,
     folder: RunFolder,
     repair: bool = False,
-) -> tuple[Result, dict[str, bytes]]:
+) -> Outcome:
     """Without `learn`, the search learns its own policies. Only `repair` lets it change a given one."""
+    scene, claim = prepare(problem, seed, driver)
+    given = learn and learn(scene, claim)
+    search = Search(
+        Supplied(scene, given.policy, repair) if given else ThroughDynamics(scene), claim, certificate
+    )
+    result, files = conclude(
+        driver, search, search.init() if given and given.reason else pursue(search, driver, folder)
+    )
+    if problem.cost is not None and not repair:
+        result = dataclasses.replace(result, notes=(*result.notes, "`solve` did not minimise the cost."))
+    if given is None:
+        return result, files
+    return dataclasses.replace(
+        result, **given.fields, reason=given.reason or result.reason
+    ), files | given.files
+
+
+def prepare(problem: Problem, seed: int, driver: Driver) -> tuple[Scene, Claim]:
     driver.report(Status("tracing the equations"))
     claim = problem.claim()
     scene = Scene(problem, claim, seed)
     preflight.check_cost(problem)
     preflight.check_solvable(scene, claim)
-    given = learn and learn(scene, claim)
-    learner = Supplied(scene, given.policy, repair) if given else ThroughDynamics(scene)
-    search = Search(learner, claim, certificate)
-
-    def checkpoint(state: Searching) -> None:
-        folder.write({CHECKPOINT: onnx_writer.dumps(search.policy(state))})
-
-    state = search.init() if given and given.reason else driver.run(search, checkpoint)
-    result = _conclude(driver, search, state, minimised=repair)
-    files = {PROOF: archive.dumps(result.proof)} if result.proof and result.verdict == "proved" else {}
-    if given is None:
-        return result, files
-    result = dataclasses.replace(result, **given.fields, reason=given.reason or result.reason)
-    return result, files | given.files
+    return scene, claim
 
 
-def _conclude(driver: Driver, search: Search, state: Searching, minimised: bool) -> Result:
+def pursue(search: Search, driver: Driver, folder: RunFolder) -> Searching:
+    return driver.run(
+        search, lambda state: folder.write({CHECKPOINT: onnx_writer.dumps(search.policy(state))})
+    )
+
+
+def conclude(driver: Driver, search: Search, state: Searching, count: Count | None = None) -> Outcome:
+    """The result, with its proof file. Without a `count` of the policy's episodes, it makes one."""
     scene, policy, finding = search.scene, search.policy(state), state.finding
     problem, proved = scene.problem, finding.verdict == "proved"
-    driver.report(Status("simulating", best_bound=finding.failure_bound))
-    limit, episodes = max(MAX_STEPS, int(5 * state.best.steps)), evidence.EPISODES if proved else SLOTS
-    count = complete(
-        Census(Rollouts(problem, policy.graph), policy, scene.initial.uniform, episodes, limit, (scene.seed,))
-    )
+    if count is None:
+        driver.report(Status("simulating", best_bound=finding.failure_bound))
+        limit, episodes = max(MAX_STEPS, int(5 * state.best.steps)), evidence.EPISODES if proved else SLOTS
+        rollouts = Rollouts(problem, policy.graph)
+        count = complete(Census(rollouts, policy, scene.initial.uniform, episodes, limit, (scene.seed,)))
     if (
         finding.failure_bound is not None
         and lower_bound(count.failures, count.episodes, 1e-9) > finding.failure_bound
     ):
         finding = Finding(reason=obstacles.contradiction(count))
     elif not proved:
-        stopped = driver.stopped or "No certificate was found for this policy"
+        stopped = driver.stopped or "The search ended without a proof"
         reason = f"{stopped}. {obstacles.obstacle(state, search)}"
         finding = dataclasses.replace(finding, reason=reason)
     notes = evidence.notes(problem, count)
     if problem.cost is not None:
-        lacks = "not bounded" if minimised else "neither minimised nor bounded"
-        notes += (f"The cost is measured in the rollouts; it is {lacks}.",)
-    return Result(
+        notes += ("The cost is measured in the rollouts; it is not bounded.",)
+    result = Result(
         **dataclasses.asdict(finding),
         claim=sentences.proved(search.claim, finding),
         policy=policy,
@@ -101,3 +113,6 @@ def _conclude(driver: Driver, search: Search, state: Searching, minimised: bool)
         notes=notes,
         seconds=driver.seconds,
     )
+    return result, {
+        PROOF: archive.dumps(result.proof)
+    } if result.proof and finding.verdict == "proved" else {}

@@ -27,6 +27,16 @@ class Estimate:
     mean_cost_success: float | None
 
 
+@dataclass(frozen=True)
+class Change:
+    """How far a repair moved the actions, as a share of their range, at starts and on the new paths."""
+
+    mean: float
+    largest: float
+    given_sha256: str
+    given_verdict: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """The fields of result.json, and the `policy`, the `proof` and the folder `out` that they belong to."""
@@ -35,6 +45,7 @@ class Result:
     claim: str
     policy_sha256: str
     policy_changed: bool = False
+    change: Change | None = None
     failure_bound: float | None = None
     expected_steps: float | None = None
     expected_cost: float | None = None

@@ -8,7 +8,7 @@ from martlet.kernel.claim import STABILITY, Claim
 from martlet.kernel.proof import Finding
 from martlet.kernel.regions import Ball, Box, Region, Union
 from martlet.kernel.rounding import Array
-from martlet.verbs.result import Estimate
+from martlet.verbs.result import Change, Estimate
 
 NOTHING = "Nothing is established about this policy."
 LONGEST_REGION = 100
@@ -65,4 +65,12 @@ def measured(horizon: int | None, estimate: Estimate) -> str:
         f"On average over the starts, the policy reaches the target{within(horizon)} without failure with "
         f"probability at least {at_least(estimate.probability_low)}, at {estimate.confidence:.0%} "
         "confidence, at the sampling instants."
+    )
+
+
+def changed(change: Change) -> str:
+    was = "was refuted" if change.given_verdict == "refuted" else "could not be proved"
+    return (
+        f"The policy was changed, since the one given {was}. Its actions moved by {100 * change.mean:.2g}% "
+        f"of their range on average, and by {100 * change.largest:.3g}% at most in the states tried."
     )

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from functools import partial
 from typing import TYPE_CHECKING
 
 from martlet.certifying.rsm import settings as rsm
-from martlet.certifying.search import CERTIFICATES
 from martlet.driver import Driver, Progress
 from martlet.errors import require
 from martlet.formats import onnx_writer
@@ -18,7 +16,7 @@ from martlet.model.problem import Problem, ReachAvoid, Stability
 from martlet.model.simulator import Simulator
 from martlet.verbs import proving, ranking, validating
 from martlet.verbs.folder import POLICY, RunFolder
-from martlet.verbs.loading import PathLike, as_count, as_problem, default_timeout
+from martlet.verbs.loading import PathLike, as_certificate, as_count, as_problem, time_limit
 from martlet.verbs.reinforcing import Course
 from martlet.verbs.result import Result
 
@@ -47,14 +45,11 @@ def solve(
     `overwrite`. At `timeout` seconds, or at Ctrl-C, the verdict is `unknown`, with the best policy so far.
     `steps` fixes how long reinforcement learning trains.
     """
-    driver, seed = Driver(math.inf if timeout is None else timeout, progress), as_count("seed", seed, 0)
+    driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
     steps = None if steps is None else as_count("steps", steps, 1)
-    require(
-        certificate in CERTIFICATES,
-        f"`certificate` must be one of {', '.join(CERTIFICATES)}, but got {certificate!r}.",
-    )
+    certificate = as_certificate(certificate)
     problem = as_problem(problem, probability)
-    driver.timeout, simulated = timeout or default_timeout(problem), isinstance(problem.system, Simulator)
+    driver.timeout, simulated = timeout or time_limit(problem), isinstance(problem.system, Simulator)
     require(
         certificate == "auto" or not simulated,
         "A Simulator is tested, never proved, so it has no certificate. Drop `--certificate`.",

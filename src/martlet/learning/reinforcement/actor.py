@@ -126,9 +126,8 @@ class Actions:
         if planner is not None:
             x = Wires(np.concatenate([x.ids, network(b, senses.folded(planner), x).ids]))
         y = network(b, senses.folded(layers), x)
-        if self.choices:  # the first of the largest
-            behind = b.apply("mul", b.apply("sign", b.apply("sub", b.fold("max", y), y)), float(self.size))
-            y = b.fold("min", b.apply("add", behind, self._system.actions.low + np.arange(self.size)))
+        if self.choices:
+            y = b.apply("add", b.argmax(y), self._system.actions.low)
         else:
             y = b.apply("add", b.apply("mul", b.apply("tanh", y), self._half), self._centre)
         return Policy(b.graph(y)).fitted(self._system.observation_size, self._system.actions)

@@ -55,7 +55,7 @@ class Selection:
         candidate, *waiting = state.waiting
         census = self.census(candidate, "choosing", self._training.iterations, len(waiting))
         count, test = census.step(state.count), self.test(candidate)
-        candidate = Candidate(candidate.policy, replace(count, paths=(), failing=()))
+        candidate = Candidate(candidate.policy, replace(count, paths=(), failing=(), running=()))
         if count.missed < test.clearing(count.episodes) or (census.done(count) and not count.missed):
             return replace(state, chosen=candidate)
         hopeless = count.missed - test.error(count.episodes) > max(test.clearing(test.episodes), 0)

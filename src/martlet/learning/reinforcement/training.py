@@ -179,6 +179,9 @@ class Trainer:
             handicap=float(np.clip(state.handicap * surprise**0.5, 0.2, 20)),
             screen_at=state.iterations + wait,
             curve=(*state.curve, point),
-            candidates=(*state.candidates, Candidate(policy, replace(count, paths=(), failing=()))),
+            candidates=(
+                *state.candidates,
+                Candidate(policy, replace(count, paths=(), failing=(), running=())),
+            ),
             ends=state.iterations if not priced and miss <= self._aim / 2 else state.ends,
         )

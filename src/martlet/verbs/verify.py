@@ -1,0 +1,139 @@
+"""`verify`: prove a given policy as it is, refute it, or repair it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from martlet.certifying.search import Search
+from martlet.driver import Driver, Progress, Status
+from martlet.errors import require
+from martlet.formats import onnx_writer
+from martlet.kernel.claim import Claim
+from martlet.learning.given import Repairing, Supplied
+from martlet.learning.scene import Scene
+from martlet.model.evaluator import weights_of
+from martlet.model.policy import Policy
+from martlet.model.precision import float64
+from martlet.model.problem import Problem
+from martlet.model.simulator import Simulator
+from martlet.simulation.census import MAX_STEPS, Census
+from martlet.verbs import evidence, obstacles, preflight, proving, sentences
+from martlet.verbs.folder import POLICY, RunFolder
+from martlet.verbs.loading import (
+    PathLike,
+    PolicyLike,
+    as_certificate,
+    as_count,
+    as_policy,
+    as_problem,
+    time_limit,
+)
+from martlet.verbs.refuting import refute
+from martlet.verbs.result import Change, Result
+
+STEPS_SIMULATED = 1_000_000  # about, at most, before the search
+UNCHANGED_SHARE = 0.5  # of the time limit, when a repair may follow
+
+
+def verify(
+    problem: Problem | PathLike,
+    policy: PolicyLike,
+    *,
+    normalize: PathLike | None = None,
+    rescale_actions: bool | None = None,
+    repair: bool = False,
+    out: PathLike | None = None,
+    seed: int = 0,
+    probability: float | None = None,
+    timeout: float | None = None,
+    certificate: str = "auto",
+    max_steps: int = MAX_STEPS,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Certify `policy`: an ONNX file, a Stable-Baselines3 zip, a result's `policy`, or a JAX function.
+
+    The verdict is `proved`, `refuted` or `unknown`. Only with `repair`, and only if the policy is not proved
+    as it is, are its weights changed. Episodes still running after `max_steps` count as hovering.
+    """
+    driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
+    certificate, limit = as_certificate(certificate), as_count("max_steps", max_steps, 1)
+    require(isinstance(repair, bool), f"`repair` must be True or False, but got {repair!r}.")
+    preflight.check_length(limit)
+    problem = as_problem(problem, probability)
+    driver.timeout, system = timeout or time_limit(problem), problem.system
+    require(
+        not isinstance(system, Simulator),
+        "A proof needs a System's equations, and this problem has only a Simulator. Use `simulate` for a "
+        "confidence bound.",
+    )
+    policy = as_policy(
+        policy, system.observation_size, system.actions, normalize=normalize, rescale_actions=rescale_actions
+    )
+    require(not policy.discrete, "Martlet does not prove policies with discrete actions. Use `simulate`.")
+    require(
+        not repair or weights_of(policy.graph),
+        "`repair` adjusts a policy's matrices, and this one has none. Write its gains as a matrix product.",
+    )
+    with driver, float64(), RunFolder(out, overwrite) as folder:
+        scene, claim = proving.prepare(problem, seed, driver)
+        search = Search(Supplied(scene, policy, limit=limit), claim, certificate)
+        result, files = _unchanged(search, policy, limit, driver, UNCHANGED_SHARE if repair else 1.0)
+        if repair and result.verdict != "proved":
+            result, files = _repaired(scene, claim, certificate, driver, folder, (result, files))
+        result = replace(result, out=folder.path, seconds=driver.seconds)
+        folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
+    return result
+
+
+def _unchanged(search: Search, policy: Policy, limit: int, driver: Driver, share: float) -> proving.Outcome:
+    """Rollouts come first, since a policy that fails or hovers is found out far sooner than a search ends."""
+    scene, rollouts = search.scene, search.learner.rollouts
+    driver.report(Status("simulating"))
+    state = search.step(search.init())
+    length = np.mean([len(path) for path in state.best.paths])
+    episodes = int(np.clip(STEPS_SIMULATED // length, rollouts.plant.slots, evidence.EPISODES))
+    census = Census(rollouts, policy, scene.initial.uniform, episodes, limit, (scene.seed, 1))
+    count = driver.run(census)
+    suspect = count.failures or state.best.failed
+    refuted = refute(scene.problem, census, count, driver, scene.seed) if suspect else None
+    hovering = obstacles.hovering(count, limit, search.claim.allowed_failure)
+    if not (refuted or hovering):
+        state = driver.run(search, state=state, share=share)
+        if state.finding.verdict != "proved" and (state.suspects is not None or not suspect):
+            refuted = refute(scene.problem, census, count, driver, scene.seed + 1, state.suspects)
+    result, files = proving.conclude(driver, search, state, count)
+    if refuted and result.verdict != "proved":
+        return replace(
+            result, verdict=refuted.verdict, claim=refuted.claim, reason=refuted.reason
+        ), refuted.files
+    return replace(result, reason=hovering or result.reason), files
+
+
+def _repaired(
+    scene: Scene, claim: Claim, certificate: str, driver: Driver, folder: RunFolder, before: proving.Outcome
+) -> proving.Outcome:
+    """A repair that is not proved is not handed over."""
+    given, files = before
+    search = Search(Repairing(scene, given.policy), claim, certificate)
+    state = proving.pursue(search, driver, folder)
+    result, proof = proving.conclude(driver, search, state)
+    if result.verdict != "proved":
+        note = f"No repair was proved, so this result is about the policy as it was given. {result.reason}"
+        return replace(given, notes=(*given.notes, note)), files
+    if result.policy_sha256 == given.policy_sha256:
+        return result, proof
+    visited = np.concatenate([scene.starts[:1024], *(path[:-1] for path in state.learning.best.paths)])
+    noise = scene.noise.draw(scene.rng("change"), len(visited))
+    seen = jax.jit(scene.system.observations)(visited, noise)
+    widths = scene.system.actions.high - scene.system.actions.low
+    gaps = np.nan_to_num(np.abs(result.policy(seen) - given.policy(seen)) / np.maximum(widths, 1e-300)).max(
+        axis=1
+    )
+    change = Change(float(gaps.mean()), float(gaps.max()), given.policy_sha256, given.verdict)
+    notes = (sentences.changed(change), *result.notes)
+    claim_text = f"{result.claim} This holds for the repaired policy, not for the one given."
+    return replace(result, claim=claim_text, policy_changed=True, change=change, notes=notes), proof
