@@ -33,6 +33,12 @@ def test_the_problem_in_the_manual_is_proved():
     assert ml.solve(names["problem"]).verdict == "proved"
 
 
+def test_the_problem_for_a_users_policy_is_proved_for_a_gain():
+    names = {}
+    exec(code("docs/own-policy.md"), names)
+    assert ml.verify(names["problem"], lambda seen: -10 * seen[1] - 2 * seen[2]).verdict == "proved"
+
+
 def test_the_session_in_the_reference_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(code("docs/reference.md"), {})

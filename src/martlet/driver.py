@@ -92,13 +92,14 @@ class Driver:
         checkpoint: Callable[[State], None] | None = None,
         state: State | None = None,
         share: float = 1.0,
+        pause: Callable[[State], bool] = lambda state: False,
     ) -> State:
-        """Step until the task is done, the run is stopped, or a `share` of the time limit has gone.
+        """Step until the task is done or should `pause`, the run is stopped, or a `share` of time has gone.
 
         It goes on from `state`, if one is given. If a step raises, the state before it gets a checkpoint.
         """
         state, saved = task.init() if state is None else state, self.seconds
-        while not task.done(state):
+        while not (task.done(state) or pause(state)):
             if self.seconds >= self.timeout and not self.stopped:
                 self.stopped = f"The time limit of {self.timeout:g} s ran out"
             if self.stopped or (share < 1 and self.seconds > share * self.timeout):

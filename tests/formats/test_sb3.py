@@ -249,3 +249,15 @@ def test_files_load_without_jax_or_their_makers():
         "assert not {'jax', 'torch', 'stable_baselines3', 'gymnasium', 'cloudpickle'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=FILES, check=True)
+
+
+def test_weights_that_are_missing_from_their_storage_are_refused(tmp_path):
+    emptied = io.BytesIO()
+    with zipfile.ZipFile(FILES / "ppo-linear.zip") as model, zipfile.ZipFile(emptied, "w") as new:
+        weights = zipfile.ZipFile(io.BytesIO(model.read("policy.pth")))
+        for name in weights.namelist():
+            new.writestr(name, b"" if "/data/" in name else weights.read(name))
+    with pytest.raises(ml.InputError, match="weights are missing"):
+        ml.load_policy(
+            rewritten(tmp_path / "model.zip", "ppo-linear", policy_pth=lambda _: emptied.getvalue())
+        )

@@ -10,6 +10,7 @@ import pytest
 
 import martlet as ml
 from martlet.formats import onnx_writer
+from martlet.model.builder import Builder
 from martlet.problems import linear, linear_stability
 
 LINE, TARGET = ml.Box([-1], [1]), ml.Box([-0.1], [0.1])
@@ -72,6 +73,21 @@ def test_a_sliver_of_failing_starts_that_rollouts_miss_is_found_by_the_table_and
         assert float(next(csv.DictReader(file))["x0"]) == pytest.approx(0.7321, abs=2e-7)
 
 
+def test_a_policy_that_crosses_the_target_and_fails_later_is_refuted_before_any_search():
+    problem = ml.Problem(on_a_line().system, ml.Stability(target=TARGET, initial=ml.Box([0.7], [0.8])))
+    phases = set()
+    result = ml.verify(problem, gain(0.0, offset=-0.5), progress=lambda status: phases.add(status.phase))
+    assert result.verdict == "refuted" and "proving by table" not in phases
+
+
+def test_a_run_that_is_cut_off_before_the_search_says_so():
+    result = ml.verify(on_a_line(), gain(-2.0), timeout=1e-3)
+    assert (result.verdict, result.estimate.episodes) == (
+        "unknown",
+        0,
+    ) and "before the search" in result.reason
+
+
 def test_hovering_is_reported_with_its_share_and_place_and_no_search():
     phases = set()
     result = ml.verify(
@@ -118,8 +134,6 @@ def test_the_command_proves_and_refutes(martlet, desk):
 
 
 def test_what_cannot_be_verified_is_refused_by_name(tmp_path):
-    from martlet.model.builder import Builder
-
     b = Builder(1)
     choosing = ml.Policy(b.graph(b.argmax(b.linear(np.array([[1.0], [-1.0]]), b.inputs[0]))))
     (tmp_path / "choosing.onnx").write_bytes(onnx_writer.dumps(choosing))
@@ -127,6 +141,7 @@ def test_what_cannot_be_verified_is_refused_by_name(tmp_path):
         ("discrete actions", on_a_line(), tmp_path / "choosing.onnx", {}),
         ("only a Simulator", "swing-up", gain(1.0), {}),
         ("has none", on_a_line(), jnp.sin, {"repair": True}),
+        ("not float32", on_a_line(), ml.Policy(b.graph(b.linear(np.array([[-2.1]]), b.inputs[0]))), {}),
         ("one of auto, neural, table", on_a_line(), jnp.sin, {"certificate": "mesh"}),
     ):
         with pytest.raises(ml.InputError, match=words):

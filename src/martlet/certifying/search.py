@@ -42,6 +42,7 @@ class Search:
     def __init__(self, learner: ThroughDynamics, claim: Claim, certificate: str = "auto") -> None:
         self.scene, self.claim, self._certificate = learner.scene, claim, certificate
         self.learner, self._table = learner, TableProver(claim)
+        self._head_start = HEAD_START if learner.frozen else HEAD_START / 3  # joint training helps a network
         self._of_style = cache(lambda style: NeuralProver(learner, claim, style))
 
     def _neural(self, state: Searching) -> NeuralProver:
@@ -60,12 +61,15 @@ class Search:
             self.learner.policy(state.best.parameters) if state.proof is None else Policy(state.proof.policy)
         )
 
-    @staticmethod
-    def _turn(state: Searching) -> Attempt | None:
+    def laborious(self, state: Searching) -> bool:
+        """Whether a table's head start has gone by without a proof."""
+        return state.table is None or state.table.work > self._head_start
+
+    def _turn(self, state: Searching) -> Attempt | None:
         neural, table = state.neural, state.table
         if neural is None or table is None:
             return neural or table
-        return table if table.work <= HEAD_START + neural.work / 2 else neural
+        return table if table.work <= self._head_start + neural.work / 2 else neural
 
     def status(self, state: Searching) -> Status:
         match self._turn(state):

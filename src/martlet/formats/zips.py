@@ -52,5 +52,7 @@ def tensors(data: bytes, prefixes: tuple[str, ...]) -> dict[str, Array]:
         require(pickles.name(kind) == "FloatStorage", "its weights are not float32")
         storage = archive.read(str(folder / file))
         require_few(total := total + max(math.prod(map(int, shape)), len(storage) // 4))
+        last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        require(min((offset, *strides)) >= 0 and 4 * last < len(storage), "some of its weights are missing")
         found[key] = np.ndarray(shape, "<f4", storage, 4 * int(offset), [4 * int(n) for n in strides])
     return found

@@ -44,7 +44,8 @@ def stack(x: Form, layers: Sequence[Layer]) -> Form:
     layers = [(matrix, bias[:, None], np.abs(matrix)) for matrix, bias in layers]
     boxes = BLOCK // max(len(layer[0]) for layer in layers) + 1
     blocks = [
-        _block(terms[..., i : i + boxes], r[:, i : i + boxes], layers) for i in range(0, r.shape[1], boxes)
+        _block(terms[..., i : i + boxes], r[:, i : i + boxes], layers)
+        for i in range(0, r.shape[1] or 1, boxes)
     ]
     terms, r = (
         np.concatenate(part, axis=-1).reshape(*part[0].shape[:-1], *batch)

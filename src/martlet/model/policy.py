@@ -51,6 +51,13 @@ class Policy:
         )
 
     @property
+    @np.errstate(over="ignore")
+    def single(self) -> bool:
+        """Whether its weights are float32 numbers. With any others, its hash and file would be of another."""
+        weights = [array for node in self.graph.nodes if node.op != "gather" for array in node.data]
+        return all(np.array_equal(array, array.astype(np.float32), equal_nan=True) for array in weights)
+
+    @property
     def discrete(self) -> bool:
         """Whether it chooses the best of some scores, which a graph finds by sign(max(scores) - scores)."""
         nodes = (Node("input"), *self.graph.nodes)

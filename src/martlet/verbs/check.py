@@ -8,12 +8,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from martlet.errors import require
 from martlet.formats.onnx_writer import sha256
 from martlet.kernel import archive
-from martlet.kernel.graph import Graph
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.model.policy import Policy
 from martlet.verbs import sentences
@@ -50,7 +47,7 @@ def check(
     proof = archive.read(file)
     try:
         finding = verify(proof)
-        require(_is_float32(proof.policy), "the policy's weights are not float32 numbers")
+        require(Policy(proof.policy).single, "the policy's weights are not float32 numbers")
     except archive.MALFORMED as error:
         raise archive.invalid(file, error) from None
     if finding.verdict != "proved":
@@ -69,13 +66,6 @@ def check(
         policy_changed=other_policy is not None,
         seconds=time.monotonic() - start,
     )
-
-
-@np.errstate(over="ignore")
-def _is_float32(policy: Graph) -> bool:
-    """The hash and the ONNX file hold float32 weights: with any others, they would name another policy."""
-    weights = [array for node in policy.nodes if node.op != "gather" for array in node.data]
-    return all(np.array_equal(array, array.astype(np.float32), equal_nan=True) for array in weights)
 
 
 def _other_policy(proof: Proof, policy: PolicyLike | None, **options: Any) -> str | None:

@@ -137,6 +137,9 @@ def as_policy(
     else:
         policy = source if isinstance(source, Policy) else _traced(source, observations, len(actions.low))
         policy = with_options(policy, normalize, rescale_actions)
+    require(
+        policy.single, "The policy's weights are not float32 numbers. Round them, or pass a JAX function."
+    )
     return policy.fitted(observations, actions)
 
 

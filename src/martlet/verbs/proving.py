@@ -97,7 +97,11 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
     ):
         finding = Finding(reason=obstacles.contradiction(count))
     elif not proved:
-        stopped = driver.stopped or "The search ended without a proof"
+        stopped = driver.stopped or (
+            "The search ended without a proof"
+            if search.done(state)
+            else "The search used up its share of the time limit"
+        )
         reason = f"{stopped}. {obstacles.obstacle(state, search)}"
         finding = dataclasses.replace(finding, reason=reason)
     notes = evidence.notes(problem, count)

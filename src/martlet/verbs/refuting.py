@@ -70,7 +70,7 @@ def _refuted(
     mend = (
         "let `solve` learn another policy"
         if isinstance(problem.system, Simulator)
-        else "try `verify --repair`"
+        else "give `verify --repair` time to mend it"
     )
     return Judgement(
         "refuted",

@@ -35,7 +35,7 @@ from martlet.verbs.refuting import refute
 from martlet.verbs.result import Change, Result
 
 STEPS_SIMULATED = 1_000_000  # about, at most, before the search
-UNCHANGED_SHARE = 0.5  # of the time limit, when a repair may follow
+SHARE, SHARE_BEFORE_REPAIR = 0.9, 0.5  # of the time limit, for the search. A last look for failures follows
 
 
 def verify(
@@ -81,7 +81,7 @@ def verify(
     with driver, float64(), RunFolder(out, overwrite) as folder:
         scene, claim = proving.prepare(problem, seed, driver)
         search = Search(Supplied(scene, policy, limit=limit), claim, certificate)
-        result, files = _unchanged(search, policy, limit, driver, UNCHANGED_SHARE if repair else 1.0)
+        result, files = _unchanged(search, policy, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
         if repair and result.verdict != "proved":
             result, files = _repaired(scene, claim, certificate, driver, folder, (result, files))
         result = replace(result, out=folder.path, seconds=driver.seconds)
@@ -98,19 +98,28 @@ def _unchanged(search: Search, policy: Policy, limit: int, driver: Driver, share
     episodes = int(np.clip(STEPS_SIMULATED // length, rollouts.plant.slots, evidence.EPISODES))
     census = Census(rollouts, policy, scene.initial.uniform, episodes, limit, (scene.seed, 1))
     count = driver.run(census)
-    suspect = count.failures or state.best.failed
-    refuted = refute(scene.problem, census, count, driver, scene.seed) if suspect else None
     hovering = obstacles.hovering(count, limit, search.claim.allowed_failure)
+    suspect = count.failures or state.best.failed or state.best.adrift
+    if not (suspect or hovering):
+        state = driver.run(search, state=state, share=share, pause=search.laborious)
+    if state.finding.verdict == "proved":
+        return proving.conclude(driver, search, state, count)
+    refuted = (
+        None
+        if hovering and not suspect
+        else refute(scene.problem, census, count, driver, scene.seed, state.suspects)
+    )
     if not (refuted or hovering):
         state = driver.run(search, state=state, share=share)
-        if state.finding.verdict != "proved" and (state.suspects is not None or not suspect):
+        if state.finding.verdict != "proved" and state.suspects is not None:
             refuted = refute(scene.problem, census, count, driver, scene.seed + 1, state.suspects)
     result, files = proving.conclude(driver, search, state, count)
-    if refuted and result.verdict != "proved":
+    if refuted:
         return replace(
             result, verdict=refuted.verdict, claim=refuted.claim, reason=refuted.reason
         ), refuted.files
-    return replace(result, reason=hovering or result.reason), files
+    early = None if census.done(count) else f"{driver.stopped} before the search began. Allow more time."
+    return replace(result, reason=early or hovering or result.reason), files
 
 
 def _repaired(

@@ -24,7 +24,7 @@ from martlet.kernel.certificates import Table
 from martlet.kernel.claim import STABILITY, Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
-from martlet.kernel.noise import MAX_REACH
+from martlet.kernel.noise import MAX_REACH, Gaussian
 from martlet.kernel.proof import Obligation, Proof
 from martlet.kernel.rounding import Array
 
@@ -43,6 +43,9 @@ class Tabling(Attempt):
     system: Abstraction | None = None
     values: Array  # by box: about the chance to fail or never arrive. Only exact findings give 0 or 1
     offered: float = 1000  # the work at which a proof was last offered
+    spare: tuple[Proof, float] | None = (
+        None  # meets the claim, while a little more work tries for probability 1
+    )
 
 
 class TableProver:
@@ -89,7 +92,7 @@ class TableProver:
         return cells.number[region.may_meet(Inequality.cells(cells.lo, cells.hi, 0))[0]]
 
     def step(self, state: Tabling) -> Tabling:
-        state, system, allowed = replace(state, proof=None), state.system, self._claim.allowed_failure
+        state, system, allowed = replace(state, proof=None), state.system, self._allowed(state)
         if system is None:
             tree, cells = division.first_cells(self._claim, state.visited, state.sensitivity)
             system = Abstraction.of(self._inequality(state), tree, cells, slice(None))
@@ -111,20 +114,30 @@ class TableProver:
             due = state.work > 3 * state.offered or self._spent(state, system)
             if worst <= 0.997 * allowed or (allowed and worst < 0.9 and due):
                 state = self._offer(state, system, starts)
-                if state.bound <= allowed or not state.values[starts].any():
-                    return replace(state, finished=True)
+                if not state.values[starts].any():
+                    return self._finished(state)
+                if state.proof and state.bound <= allowed:
+                    if any(isinstance(part, Gaussian) for part in self._claim.noise):
+                        return self._finished(state)
+                    budget = state.work + min(state.work + 5000, 30_000)
+                    return replace(state, proof=None, spare=(state.proof, state.bound), budget=budget)
         return self._refine(state, system, chain, starts)
+
+    def _allowed(self, state: Tabling) -> float:
+        return 0.0 if state.spare else self._claim.allowed_failure
+
+    @staticmethod
+    def _finished(state: Tabling) -> Tabling:
+        if state.spare and not (state.proof and state.bound == 0):
+            state = replace(state, proof=state.spare[0], bound=state.spare[1])
+        return replace(state, finished=True)
 
     @staticmethod
     def _spent(state: Tabling, system: Abstraction) -> bool:
         return state.work > state.budget or system.links.nnz > MAX_LINKS
 
     def _refine(self, state: Tabling, system: Abstraction, chain: Chain, starts: Array) -> Tabling:
-        inequality, allowed, values = (
-            self._inequality(state),
-            self._claim.allowed_failure,
-            state.values[chain.cells],
-        )
+        inequality, allowed, values = self._inequality(state), self._allowed(state), state.values[chain.cells]
         unsettled, begun = values > 1e-3 * allowed, np.isin(chain.cells, starts) & (values > allowed / 2)
         chosen, axis = division.choose(
             system, chain, values, unsettled, begun, state.sensitivity, state.steps, not self._staying(state)
@@ -134,7 +147,7 @@ class TableProver:
         worst = starts[np.argsort(-state.values[starts], kind="stable")[:32]]
         state = replace(state, suspects=system.cells.at(worst).centres)
         if not len(chosen) or self._spent(state, system):
-            return replace(state, finished=True)
+            return self._finished(state)
         pieces = (2 ** system.cells.depths[chosen].sum(axis=1, dtype=int)).sum()
         return replace(
             state,
