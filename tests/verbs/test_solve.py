@@ -86,4 +86,4 @@ def test_the_cost_is_measured_and_the_result_says_that_it_is_not_bounded():
     spec = ml.ReachAvoid(initial=ml.Box([0.8], [0.9]), target=ml.Box([-0.1], [0.2]), probability=0.9)
     result = ml.solve(ml.Problem(system, spec, cost=lambda x, u: 2.0), certificate="table")
     assert (result.verdict, result.estimate.mean_cost, result.expected_cost) == ("proved", 6.0, None)
-    assert any("neither minimised nor bounded" in note for note in result.notes)
+    assert "not bounded" in result.notes[-2] and "did not minimise" in result.notes[-1]
