@@ -14,16 +14,7 @@ from martlet.problems import SUMMARIES
 
 MARTLET = (sys.executable, "-m", "martlet")
 SIMULATE = ("simulate", "problem.py", "--policy", "left.onnx")
-FIELDS = {
-    "verdict",
-    "claim",
-    "policy_sha256",
-    "policy_changed",
-    "change",
-    "paper_test_seconds",
-    "failure_bound",
-    "expected_steps",
-}
+FIELDS = {"verdict", "claim", "policy_sha256", "policy_changed", "change", "failure_bound", "expected_steps"}
 FIELDS |= {"expected_cost", "estimate", "reason", "notes", "method", "training_steps", "seconds"}
 FIELDS |= {"paper_test_seconds"}
 ESTIMATE = {"episodes", "successes", "probability_low", "confidence", "mean_cost", "mean_cost_success"}
