@@ -24,7 +24,7 @@ with open("calls", "a") as calls:
     print(json.dumps([Path(sys.argv[1]).name, options]), file=calls)
 estimate = {"episodes": 10 + 10 * seed, "successes": 10, "mean_cost": -1.0 - seed, "mean_cost_success": None}
 result = {"verdict": "proved", "failure_bound": 0.1, "estimate": estimate, "reason": None, "notes": []}
-result |= {"method": "chosen", "training_steps": 7}
+result |= {"method": "chosen", "training_steps": 7, "paper_test_seconds": 1.5}
 exec(Path(sys.argv[1]).read_text())
 (out / "result.json").write_text(json.dumps(result))
 sys.exit(3 * (result["verdict"] == "unknown"))
@@ -95,6 +95,7 @@ def test_the_summary_weighs_finished_seeds_equally(calls):
     assert (group.method, group.runs, group.passed, group.errors) == ("chosen", 3, 1, 1)
     assert (group.success_rate, group.mean_cost, group.mean_cost_success) == (0.75, -1.5, None)
     assert [row.training_steps for row in sweep.rows] == [None, 7, 7]
+    assert [row.paper_test_seconds for row in sweep.rows] == [None, 1.5, 1.5]
 
 
 @pytest.mark.parametrize(
