@@ -220,8 +220,8 @@ def news(miss, cost=1.0, progress=1.0):
 
 def test_rapcpo_weighs_cost_more_only_while_misses_are_rare():
     adapt, start = Rapcpo().adapt, (-1.0, -1.0, 0.0)
-    rare, right, common = (adapt(start, news(miss)) for miss in (0.01, 0.1, 0.3))
-    assert right == start and rare[0] > -1 > common[0] and rare[1] > -1 > common[1]
+    rare, right, common = (adapt(start, news(miss)) for miss in (0.01, 0.118, 0.418))  # it aims at 0.118
+    assert right == pytest.approx(start) and rare[0] > -1 > common[0] and rare[1] > -1 > common[1]
     assert (rare[2], common[2]) == (0, pytest.approx(0.2))
     for _ in range(200):
         rare, common = adapt(rare, news(0)), adapt(common, news(1))

@@ -93,8 +93,8 @@ def solve(
     method: Annotated[
         str | None,
         typer.Option(
-            help="dynamics (the default with equations), rapcpo (with a simulator), ppo-beta, saute, cppo, "
-            "respo or rc-ppo. Settings may follow: ppo-beta:beta=0.3.",
+            help="dynamics (the default with equations), rsm (for Stability), rapcpo (with a simulator), "
+            "ppo-beta, saute, cppo, respo or rc-ppo. Settings may follow: ppo-beta:beta=0.3.",
             metavar="NAME",
         ),
     ] = None,

@@ -1,6 +1,7 @@
 """Work on cells a chunk at a time, on threads, so that memory stays bounded."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,8 +11,12 @@ from threadpoolctl import ThreadpoolController
 
 from martlet.kernel.rounding import Array
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(CORES, 8)  # more would only wait for the interpreter's lock
+
+def usable_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else list(range(os.cpu_count() or 1))
+
+
+THREADS = min(len(usable_cpus()), 8)  # more would only wait for the interpreter's lock
 
 
 @cache

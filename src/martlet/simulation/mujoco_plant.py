@@ -10,7 +10,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from martlet.errors import InputError
-from martlet.kernel.chunks import CORES
+from martlet.kernel.chunks import usable_cpus
 from martlet.kernel.rounding import Array
 from martlet.model.simulator import MujocoSimulator, blaming
 from martlet.model.staging import as_vector
@@ -26,7 +26,7 @@ class MujocoPlant(Plant):
         model, self._simulator = simulator.model, simulator
         # Sleeping bodies and plugins keep state outside the rows that a batch saves.
         persistent = bool(model.nplugin or model.opt.enableflags)
-        self._batch = Batch(model, slots, CORES, persistent)
+        self._batch = Batch(model, slots, len(usable_cpus()), persistent)
         self._state = [self._batch.bind(name) for name in ("qpos", "qvel", "act")]
         self._controls = self._batch.bind("ctrl")
 

@@ -14,9 +14,10 @@ from typing import Any
 
 from martlet.driver import Driver, Progress, Status
 from martlet.errors import InputError, require
+from martlet.kernel.chunks import usable_cpus
 from martlet.verbs.loading import PathLike, as_count
 from martlet.verbs.sweep_job import Job, Row, SweepFolder, saved_rows, sha256
-from martlet.verbs.sweep_pool import run_all, usable_cpus
+from martlet.verbs.sweep_pool import run_all
 from martlet.verbs.sweep_table import CSV, Sweep, summarise, to_csv
 
 

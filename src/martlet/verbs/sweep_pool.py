@@ -10,15 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import suppress
 from queue import SimpleQueue
 
+from martlet.kernel.chunks import usable_cpus
 from martlet.verbs.sweep_job import Job, Row, run
 
 WAKE_SECONDS = 0.1  # Python handles signals only while its main thread is awake
-
-
-def usable_cpus() -> list[int]:
-    if sys.platform == "linux":
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def shares(cpus: Sequence[int], workers: int) -> list[Sequence[int]]:
