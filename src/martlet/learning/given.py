@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from martlet.driver import Status
 from martlet.learning import optimiser
-from martlet.learning.backpropagation import Knobs
+from martlet.learning.backpropagation import FIRST_HORIZON, LAST_HORIZON, Knobs
 from martlet.learning.networks import Adjusted
 from martlet.learning.scene import Scene
 from martlet.learning.through_dynamics import Learning, ThroughDynamics
@@ -56,6 +56,9 @@ class Repairing(ThroughDynamics):
             self.network.fresh(self.scene.rng("")),
         )
         return Learning(attempt, knobs, changes, optimiser.start(changes), Trial(changes), taught=False)
+
+    def _longest(self, attempt: int) -> int:
+        return min(FIRST_HORIZON * 2**attempt, LAST_HORIZON)
 
     def status(self, state: Learning) -> Status:
         return replace(super().status(state), phase="repairing the policy")

@@ -122,10 +122,12 @@ class ThroughDynamics:
         best = self.try_out(parameters, knobs.horizon, rng)
         return replace(state, knobs=knobs, parameters=parameters, best=best, rounds=1, finished=not steps)
 
+    def _longest(self, attempt: int) -> int:
+        """The horizon at which an attempt that nearly always misses gives up: early, if a teacher follows."""
+        return 192 if attempt == 0 and can_teach(self.scene) else LAST_HORIZON
+
     def _adapt(self, state: Learning, trial: Trial, stalled: bool) -> Learning:
-        knobs = state.knobs
-        # Where a teacher can take over, the first attempt gives up early.
-        longest = 192 if state.attempt == 0 and trial.missed > 0.9 and can_teach(self.scene) else LAST_HORIZON
+        knobs, longest = state.knobs, self._longest(state.attempt) if trial.missed > 0.9 else LAST_HORIZON
         short = knobs.horizon < min(1.2 * trial.steps + 10 * self.scene.holding, longest)
         if trial.faults <= (1 - self.scene.problem.probability) / 4 and not short:
             if state.good_rounds and (stalled or state.good_rounds >= 3):
