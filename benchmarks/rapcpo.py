@@ -21,10 +21,7 @@ SHORT = {
     "safety-hopper": (1_500_000, 13.6),
     "safety-cheetah": (1_500_000, 51),
 }
-LONGER = {
-    "point-goal": (20_000_000, 40),
-    "safety-cheetah": (5_000_000, 45),
-}  # where no method passes in those
+LONGER = {"safety-cheetah": (5_000_000, 45)}  # where no method passes in the short run
 REPEATED = "swing-up", "point-goal"  # on three seeds
 ABLATED = {"swing-up": 2, "fixed-wing": 1}  # seeds. Where arriving is hard, only the operators are compared
 ABLATIONS = (

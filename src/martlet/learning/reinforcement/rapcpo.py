@@ -87,10 +87,12 @@ class Rapcpo(Method):
         """Proportional and integral control of the miss rate.
 
         Where misses are common they are measured well, so the aim moves nearer to what the test allows. Cost
-        keeps a weight for most of a round, which lapses by its end if the aim is not met.
+        keeps a weight for most of a round, which lapses by its end if the aim is not met. Later rounds
+        follow one that fell short, so they aim lower and pull sooner.
         """
-        aim = news.aim * (1 + 0.18 * min(news.aim / 0.1, 1))
+        late = news.progress > 1
+        aim = news.aim * (0.5 if late else 1 + 0.18 * min(news.aim / 0.1, 1))
         room = float(np.clip(1 - news.miss / aim, -2, 1))
         slow = float(np.clip(duals[1] + 15 * news.pace * room, *THRIFT))
         least = math.log(0.6) - 12.5 * max(news.progress - 0.6, 0)
-        return max(slow + 0.5 * room, least), slow, max(news.miss - aim - LOST, 0)
+        return max(slow + 0.5 * room, least), slow, max(news.miss - aim - LOST * (not late), 0)
