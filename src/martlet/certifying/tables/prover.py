@@ -121,6 +121,8 @@ class TableProver:
                         return self._finished(state)
                     budget = state.work + min(state.work + 5000, 30_000)
                     return replace(state, proof=None, spare=(state.proof, state.bound), budget=budget)
+                system = state.system or system
+                chain = Chain.of(system, starts, state.values > 1e-3 * allowed)
         return self._refine(state, system, chain, starts)
 
     def _allowed(self, state: Tabling) -> float:
@@ -179,11 +181,10 @@ class TableProver:
         found = iteration.settle(chain, values[chain.cells], state.steps, stage, sure)
         work = state.work + found.work + chain.links.nnz / LINKS_PER_WORK + known.sum()
         # Choices that are held fixed can hide a slow or a risky way. The rounds go on from what this found.
-        if not sure:
-            values[chain.cells] = np.where(values[chain.cells] == 0, 0.0, found.values)
-        elif found.stage is None:
-            values[chain.cells] = 0.99 * found.values / found.values.max()
-        state = replace(state, values=values, work=work, offered=work)
+        harmless = values[chain.cells] == 0
+        slowness = found.values / (found.values[harmless].max(initial=0) + 1e-300)
+        values[chain.cells] = np.where(harmless, 0.99 * slowness * (found.stage is None), found.values)
+        state = replace(state, system=whole, values=values, work=work, offered=work)
         if found.stage is None:
             return state
         level = float(found.values.max() + 1) if sure else 0.0
