@@ -10,8 +10,8 @@ import pytest
 
 import martlet as ml
 from martlet.cli.sweep import parse_seeds
-from martlet.verbs import sweep_job
 from martlet.kernel.chunks import usable_cpus
+from martlet.verbs import sweep_job
 from martlet.verbs.sweep_pool import shares
 
 # In place of `martlet solve`: it notes its call, lets the problem file edit a result, and saves that.
