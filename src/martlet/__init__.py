@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from martlet.kernel.regions import Box as Box
     from martlet.model.policy import Policy as Policy
     from martlet.model.problem import Problem as Problem
-    from martlet.model.problem import ReachAvoid as ReachAvoid
-    from martlet.model.problem import Stability as Stability
     from martlet.model.regions import Sublevel as Sublevel
     from martlet.model.simulator import Simulator as Simulator
+    from martlet.model.specifications import ReachAvoid as ReachAvoid
+    from martlet.model.specifications import Safety as Safety
+    from martlet.model.specifications import Stability as Stability
     from martlet.model.system import System as System
     from martlet.verbs.check import check as check
+    from martlet.verbs.frontier import frontier as frontier
     from martlet.verbs.result import Result as Result
     from martlet.verbs.simulate import simulate as simulate
     from martlet.verbs.solve import solve as solve
@@ -32,11 +34,13 @@ _MODULES = {
     "kernel.noise": ["Gaussian", "Triangular", "Uniform"],
     "kernel.regions": ["Ball", "Box"],
     "model.policy": ["Policy"],
-    "model.problem": ["Problem", "ReachAvoid", "Stability"],
+    "model.problem": ["Problem"],
+    "model.specifications": ["ReachAvoid", "Safety", "Stability"],
     "model.regions": ["Sublevel"],
     "model.simulator": ["Simulator"],
     "model.system": ["System"],
     "verbs.check": ["check"],
+    "verbs.frontier": ["frontier"],
     "verbs.result": ["Result"],
     "verbs.simulate": ["simulate"],
     "verbs.solve": ["solve"],

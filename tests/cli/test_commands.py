@@ -16,7 +16,7 @@ MARTLET = (sys.executable, "-m", "martlet")
 SIMULATE = ("simulate", "problem.py", "--policy", "left.onnx")
 FIELDS = {"verdict", "claim", "policy_sha256", "policy_changed", "change", "failure_bound", "expected_steps"}
 FIELDS |= {"expected_cost", "estimate", "reason", "notes", "method", "training_steps", "seconds"}
-FIELDS |= {"paper_test_seconds"}
+FIELDS |= {"paper_test_seconds", "probability"}
 ESTIMATE = {"episodes", "successes", "probability_low", "confidence", "mean_cost", "mean_cost_success"}
 
 

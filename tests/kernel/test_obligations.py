@@ -548,7 +548,7 @@ def test_rows_out_of_range(row, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"kind": "safety"}, "unknown kind"),
+        ({"kind": "liveness"}, "unknown kind"),
         *(({"probability": p}, "probability is invalid") for p in (0.0, 1.5, math.nan, "1", True)),
         ({"kind": STABILITY}, "probability 1"),
         ({"saturate": "no"}, "saturate"),

@@ -175,10 +175,11 @@ def test_methods_that_do_not_suit_the_problem(line, untrained):
         (reach, {"method": "rc-ppo"}, "plan a budget"),
         (reach, {"steps": 1000}, "`steps` is for reinforcement learning"),
         (stay, {"method": "rapcpo"}, "is for ReachAvoid"),
-        (line.problem(compiled(line), horizon=10**6), {}, "Lower `horizon`"),
     ):
         with pytest.raises(InputError, match=message):
             ml.solve(problem, **options)
+    with pytest.raises(InputError, match="Lower `horizon`"):
+        line.problem(compiled(line), horizon=10**6)
 
 
 def test_settings_reach_the_method():

@@ -254,8 +254,8 @@ def test_the_probability_must_be_the_proof_s(solved):
     assert ml.check(solved, problem=problem()).verdict == "proved"
     assert_nothing_is_claimed(ml.check(solved, problem=problem(probability=0.99)), "`--probability 0.9`")
     assert ml.check(solved, problem=problem(probability=0.99), probability=0.9).verdict == "proved"
-    with pytest.raises(ml.InputError, match="horizon"):
-        ml.check(solved, problem=replace(problem(), spec=replace(problem().spec, horizon=1)))
+    hurried = replace(problem(), spec=replace(problem().spec, horizon=1))
+    assert_nothing_is_claimed(ml.check(solved, problem=hurried), "differ in horizon")
 
 
 WATCHED = """

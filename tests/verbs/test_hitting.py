@@ -50,7 +50,7 @@ def test_a_bad_number_of_steps_is_refused(checked, steps):
 def test_only_an_accepted_proof_of_steps_gives_bounds(checked):
     false, other = replace(halving(), policy=policy(0, 0)), ml.Policy(policy(1, 0))
     for result in (checked(risky()), checked(false), checked(halving(), policy=other)):
-        with pytest.raises(ml.InputError, match="no proved bound on steps"):
+        with pytest.raises(ml.InputError, match="no proved bound"):
             result.expected_steps_at([1.5])
 
 

@@ -21,9 +21,11 @@ def kinds(folder):
 
 def assert_proved(result, problem, folder):
     assert result.verdict == "proved", result.reason
-    assert result.estimate.successes == result.estimate.episodes
+    assert result.estimate.successes >= (1 - 3 * result.failure_bound) * result.estimate.episodes - 3 * (
+        result.failure_bound > 1e-5
+    )
     checked = ml.check(folder, problem=problem, policy=folder / "policy.onnx")
-    for field in ("verdict", "claim", "policy_sha256", "failure_bound", "expected_steps"):
+    for field in ("verdict", "claim", "policy_sha256", "failure_bound", "expected_steps", "expected_cost"):
         assert getattr(checked, field) == getattr(result, field)
 
 
@@ -49,7 +51,8 @@ def test_an_example_is_proved_and_its_policy_runs_elsewhere(path, tmp_path):
     result = ml.solve(path, out=tmp_path)
     assert_proved(result, path, tmp_path)
     claim = archive.read(tmp_path / "proof.martlet").claim
-    seen = np.random.default_rng(0).uniform(claim.states.low, claim.states.high, (500, claim.observe.size))
+    size = claim.observe.size
+    seen = np.random.default_rng(0).uniform(claim.states.low[:size], claim.states.high[:size], (500, size))
     (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(
         None, {"observation": seen.astype("f")}
     )
@@ -81,9 +84,8 @@ def test_a_relay_gives_no_gradient_and_is_solved_all_the_same():
     assert ml.solve(ml.Problem(system, spec)).verdict == "proved"
 
 
-def test_the_cost_is_measured_and_the_result_says_that_it_is_not_bounded():
+def test_the_cost_is_measured_and_bounded():
     system = ml.System(lambda x, u, w: x - 0.25, ml.Box([-1], [1]), ml.Box([-1], [1]))
     spec = ml.ReachAvoid(initial=ml.Box([0.8], [0.9]), target=ml.Box([-0.1], [0.2]), probability=0.9)
     result = ml.solve(ml.Problem(system, spec, cost=lambda x, u: 2.0), certificate="table")
-    assert (result.verdict, result.estimate.mean_cost, result.expected_cost) == ("proved", 6.0, None)
-    assert "not bounded" in result.notes[-2] and "did not minimise" in result.notes[-1]
+    assert (result.verdict, result.estimate.mean_cost) == ("proved", 6.0) and 6 < result.expected_cost < 6.1

@@ -66,25 +66,9 @@ class Tree:
 
         `known` is the answer for the first boxes, from before the last cuts.
         """
-        cuts, left = self.partition(), np.zeros(self.boxes, np.int32)
-        left[cuts.parent] = 1 + 2 * np.arange(len(cuts.parent))
         row, box = (np.empty(0, np.int32),) * 2 if known is None else known.tocoo(copy=False).coords
         others = np.arange(0 if known is None else known.shape[0], len(lo), dtype=np.int32)
-        row, box, found = np.append(row, others), np.append(box, 0 * others), []
-        while True:
-            child = left.take(box)
-            leaf, inner = np.flatnonzero(child == 0), np.flatnonzero(child)
-            found.append((row.take(leaf), box.take(leaf)))
-            if not len(inner):
-                break
-            row, box = row.take(inner), child.take(inner)
-            place, at = row * lo.shape[1] + cuts.axis.take(box >> 1), cuts.at.take(box >> 1)
-            below, above = np.flatnonzero(lo.take(place) <= at), np.flatnonzero(hi.take(place) >= at)
-            row, box = (
-                np.append(row.take(below), row.take(above)),
-                np.append(box.take(below), box.take(above) + 1),
-            )
-        row, box = map(np.concatenate, zip(*found, strict=True))
+        row, box = self.partition().touching(lo, hi, np.append(row, others), np.append(box, 0 * others))
         links = coo_array((np.ones(len(row), np.float32), (row, box)), shape=(len(lo), self.boxes))
         links.has_canonical_format = True  # no link comes twice, so nothing needs sorting within a row
         return links.tocsr()

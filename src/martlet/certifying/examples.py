@@ -24,7 +24,7 @@ class Survey(NamedTuple):
 
     visited: Array  # states on the way to the target
     times: Array  # the step of each, or -1 if its episode did not succeed
-    shaken: Array  # for stability: states that the worst noise drives it to from there
+    shaken: Array  # states that a core must hold: for stability, where the worst noise drives it to
     missed: float  # the share of episodes that did not succeed
 
 
@@ -38,6 +38,9 @@ def survey(
     if scene.holding:
         ends, held = scene.shake(rollouts, weights, batch.ends, limit, rng)
         shaken = ends[held] if held.any() else shaken
+    if scene.enduring:
+        ends, held = scene.shake(rollouts, weights, batch.ends, limit, rng)
+        shaken = np.concatenate([scene.starts, rng.choice(visited, POOL), ends[held]])
     return Survey(visited, np.concatenate(times), shaken, 1 - float(won.mean()))
 
 

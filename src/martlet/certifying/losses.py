@@ -75,7 +75,9 @@ class Rows:
 
     def __init__(self, scene: Scene, policy: Network, style: Style) -> None:
         self.scene, self.policy, self.style = scene, policy, style
-        self.kinds = (STAY, STEPS) if scene.holding else (STEPS,) if scene.surely else (PROBABILITY,)
+        self.kinds: tuple[str, ...] = (STEPS,) if scene.surely else (PROBABILITY,)
+        if scene.holding or scene.enduring:
+            self.kinds = (STAY,) if scene.enduring else (STAY, STEPS)
         near = np.minimum(2 * scene.goal_half, scene.half / style.zoom)
         whole = Mlp(scene.goal_centre, scene.half, near, width=style.width)
         core = Mlp(scene.goal_centre, scene.goal_half, scene.goal_half, width=style.width)

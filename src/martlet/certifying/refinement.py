@@ -112,7 +112,7 @@ class Refinement:
 def split_starts(inequality: Inequality, sensitivity: Array) -> tuple[Partition, float, Array]:
     """Split the initial states until the bound over them is near the largest value at a point.
 
-    Gives the partition, that bound, and a state near which it is attained.
+    Gives the partition, the bound on failure that follows, and a state near which W is largest.
     """
     claim = inequality.claim
     tree, cells = Tree.planted(*claim.initial.cover(*claim.whole))
@@ -129,4 +129,5 @@ def split_starts(inequality: Inequality, sensitivity: Array) -> tuple[Partition,
             settled, worst = final.max(), cells.centres[final.argmax()]
         cells = cells.at(loose)
         tree, cells = tree.cut(cells, ((cells.hi - cells.lo) * sensitivity).argmax(axis=1))
-    return tree.partition(), float(settled), worst
+    sure = inequality.row.kind != PROBABILITY and settled < np.inf
+    return tree.partition(), 0.0 if sure else float(settled), worst

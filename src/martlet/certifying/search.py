@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-import numpy as np
-
 from martlet.certifying.attempt import Attempt
 from martlet.certifying.losses import SHARP, SMOOTH
 from martlet.certifying.neural import Certifying, NeuralProver
 from martlet.certifying.tables.prover import TableProver, Tabling
+from martlet.certifying.tabulating.prover import Tabulating, Tabulator, suits_grid
+from martlet.certifying.terrain import Terrain
 from martlet.driver import Status
-from martlet.kernel.claim import Claim
+from martlet.kernel.claim import REACH_AVOID, SAFETY, Claim
+from martlet.kernel.inequality import PROBABILITY
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.kernel.rounding import Array
 from martlet.learning.through_dynamics import Learning, ThroughDynamics
@@ -22,14 +23,17 @@ from martlet.model.policy import Policy
 HEAD_START = 150_000  # of work, for a table, which needs no compiling. After it, a table gets a third
 TABLE_BUDGETS = (300_000, 1_000_000, 3_000_000)  # of work, by attempt
 ONLY_TABLE = 6_000_000  # for a policy that cannot change
+GRID_BUDGET, THOROUGH_BUDGET = 5_000_000, 20_000_000
 
 
 @dataclass(frozen=True)
 class Searching:
     learning: Learning
-    best: Trial  # the policy to hand over if nothing is proved
+    best: Trial  # of the policy with the proof, or else of the one with the most successes
+    offered: bool = False  # whether the search is about this one policy alone
     neural: Certifying | None = None
     table: Tabling | None = None
+    tabulating: Tabulating | None = None
     trained: int = 0  # how many policies have had a neural certificate
     tabled: int = 0  # and a table
     stuck: tuple[str, Array] | None = None
@@ -37,11 +41,26 @@ class Searching:
     proof: Proof | None = None  # with the best bound so far
     finding: Finding = field(default_factory=Finding)
 
+    @property
+    def proved(self) -> bool:
+        return self.finding.verdict == "proved"
+
 
 class Search:
-    def __init__(self, learner: ThroughDynamics, claim: Claim, certificate: str = "auto") -> None:
+    """It ends after so many `attempts` at a policy, if they are limited."""
+
+    def __init__(
+        self,
+        learner: ThroughDynamics,
+        claim: Claim,
+        certificate: str = "auto",
+        attempts: int | None = None,
+        thorough: bool = False,
+    ) -> None:
         self.scene, self.claim, self._certificate = learner.scene, claim, certificate
-        self.learner, self._table = learner, TableProver(claim)
+        self.learner, self._table, self._attempts = learner, TableProver(claim), attempts or learner.attempts
+        self._tabulator = Tabulator(claim, PROBABILITY, thorough)
+        self._grid_budget = THOROUGH_BUDGET if thorough or learner.frozen else GRID_BUDGET
         self._head_start = HEAD_START if learner.frozen else HEAD_START / 3  # joint training helps a network
         self._of_style = cache(lambda style: NeuralProver(learner, claim, style))
 
@@ -52,8 +71,31 @@ class Search:
         learning = self.learner.init()
         return Searching(learning, learning.best)
 
+    def offered(self, state: Searching, trial: Trial) -> Searching:
+        """Turn to a policy that was learned in another way, and to no other."""
+        learning = replace(state.learning, best=trial, finished=True)
+        return self._begin(replace(self._leading(state, trial), learning=learning, offered=True, trained=0))
+
+    def learning_from(self, state: Searching) -> Searching:
+        """Start learning, with the best bound so far to fall back on."""
+        return replace(state, learning=self.learner.init(), offered=False, trained=0, tabled=0)
+
+    def rest(self, state: Searching) -> Searching:
+        """Stop the provers, and take what one that was cut short has found."""
+        if (going := state.tabulating) is not None:
+            state = self._weigh(state, replace(going, proof=self._tabulator.proof(going)))
+        return self._idle(state)
+
+    @staticmethod
+    def _idle(state: Searching) -> Searching:
+        return replace(state, neural=None, table=None, tabulating=None)
+
     def done(self, state: Searching) -> bool:
-        return state.finding.verdict == "proved" or self.learner.exhausted(state.learning)
+        if state.proved:
+            return state.tabulating is None  # which goes on while its bound tightens
+        if self._turn(state) is not None or not state.learning.finished:
+            return False
+        return state.offered or state.learning.attempt + 1 == self._attempts
 
     def policy(self, state: Searching) -> Policy:
         """The policy with the best bound, or else with the most successes."""
@@ -63,10 +105,16 @@ class Search:
 
     def laborious(self, state: Searching) -> bool:
         """Whether a table's head start has gone by without a proof."""
-        return state.table is None or state.table.work > self._head_start
+        table = state.tabulating or state.table
+        return not state.proved and (table is None or table.work > self._head_start)
 
     def _turn(self, state: Searching) -> Attempt | None:
-        neural, table = state.neural, state.table
+        neural, table, tabulating = state.neural, state.table, state.tabulating
+        if tabulating is not None:
+            others = sum(attempt.work for attempt in (neural, table) if attempt is not None)
+            lead = 6 * HEAD_START + 2 * others if tabulating.bound < 0.2 else HEAD_START + others / 4
+            if state.proved or (neural or table) is None or tabulating.work <= lead:
+                return tabulating
         if neural is None or table is None:
             return neural or table
         return table if table.work <= self._head_start + neural.work / 2 else neural
@@ -77,6 +125,8 @@ class Search:
                 status = self._neural(state).status(neural)
             case Tabling() as table:
                 status = self._table.status(table)
+            case Tabulating() as tabulating:
+                status = self._tabulator.status(tabulating)
             case _:
                 status = self.learner.status(state.learning)
         return replace(status, best_bound=state.finding.failure_bound)
@@ -89,46 +139,62 @@ class Search:
             case Tabling() as table:
                 table = self._table.step(table)
                 return self._weigh(replace(state, table=None if table.finished else table), table)
+            case Tabulating() as going:
+                going = self._tabulator.step(going)
+                state = self._weigh(replace(state, tabulating=None if going.finished else going), going)
+                return self._idle(state) if going.hopeless else state
         if self.learner.done(state.learning):
             return replace(state, learning=self.learner.init(state.learning.attempt + 1))
-        return self._learn(state)
-
-    def _learn(self, state: Searching) -> Searching:
         learning = self.learner.step(state.learning)
-        trial, allowed, frozen = learning.best, self.claim.allowed_failure, self.learner.frozen
-        leads = trial.faults <= state.best.faults
-        state = replace(state, learning=learning, best=trial if leads else state.best)
-        if not self.learner.done(learning):
-            return state
+        state = replace(self._leading(state, learning.best), learning=learning)
+        return self._begin(state) if self.learner.done(learning) else state
+
+    @staticmethod
+    def _leading(state: Searching, trial: Trial) -> Searching:
+        return (
+            replace(state, best=trial) if state.proof is None and trial.faults <= state.best.faults else state
+        )
+
+    def _begin(self, state: Searching) -> Searching:
+        """Set the provers that suit the claim to work on the policy that has just been learned."""
+        claim, trial, allowed = self.claim, state.learning.best, self.claim.allowed_failure
+        gaussian, likely = self.scene.noise.gaussian.any(), trial.faults <= allowed + 0.1 * allowed**0.5
+        endless = claim.horizon is None or (claim.kind == SAFETY and not gaussian and not trial.faults)
         # Training with a certificate can mend a policy that is nearly right. A table takes it as it is.
-        if self._certificate != "table" and trial.faults <= max(0.1, allowed):
+        if endless and self._certificate != "table" and trial.faults <= max(0.1, allowed):
             state = replace(state, trained=state.trained + 1)
-            state = replace(state, neural=self._neural(state).init(trial, learning.attempt))
-        if frozen:
+            state = replace(state, neural=self._neural(state).init(trial, state.learning.attempt))
+        if self.learner.frozen:
             budget = ONLY_TABLE * (not state.tabled)
-        elif trial.faults <= allowed + 0.1 * allowed**0.5:  # give or take the trial's own error
+        elif likely:  # give or take the trial's own error
             budget = TABLE_BUDGETS[min(state.tabled, len(TABLE_BUDGETS) - 1)]
         else:  # only for a best bound, in case no better policy comes
-            budget = HEAD_START * (leads and not self.scene.surely and trial.faults < 0.25 + allowed)
-        if self._certificate != "neural" and budget:
-            table = self._table.init(
-                self.learner.policy(trial.parameters).graph, trial.paths, trial.steps, budget
-            )
-            state = replace(state, table=table, tabled=state.tabled + (budget > HEAD_START))
-        return state
+            leads = trial.faults <= state.best.faults
+            budget = HEAD_START * (leads and allowed > 0 and trial.faults < 0.25 + allowed)
+        if self._certificate == "neural" or not budget:
+            return state
+        terrain = Terrain.of(claim, self.learner.policy(trial.parameters).graph, trial.paths, trial.steps)
+        risky = claim.kind == REACH_AVOID and allowed > 0 and (gaussian or trial.faults > 0)
+        if claim.horizon is not None or (risky and suits_grid(claim)):
+            effort = self._grid_budget if budget > HEAD_START else 2 * HEAD_START
+            state = replace(state, tabulating=self._tabulator.begin(terrain, trial.faults, effort))
+        table = self._table.init(terrain, budget) if endless else None
+        return replace(state, table=table, tabled=state.tabled + (budget > HEAD_START))
 
     def _weigh(self, state: Searching, attempt: Attempt) -> Searching:
         """Put a proof to the kernel if it would settle the claim, or would clearly better the best bound."""
         state, best = replace(state, stuck=attempt.stuck or state.stuck), state.finding.failure_bound
         if attempt.suspects is not None:
             state = replace(state, suspects=attempt.suspects)
-        enough = (
-            np.isfinite(attempt.bound) if self.scene.surely else attempt.bound <= self.claim.allowed_failure
-        )
-        better = not self.scene.surely and attempt.bound < 0.97 * (1.0 if best is None else best)
-        if attempt.proof is None or not (enough or better):
+        enough = attempt.bound <= self.claim.allowed_failure and not state.proved
+        if attempt.proof is None or not (enough or attempt.bound < 0.97 * (1.0 if best is None else best)):
             return state
-        finding = verify(attempt.proof)
-        return (
-            state if finding.failure_bound is None else replace(state, proof=attempt.proof, finding=finding)
-        )
+        if (finding := verify(attempt.proof)).failure_bound is None:
+            return state
+        trial = state.learning.best
+        if finding.verdict == "proved" and not isinstance(attempt, Tabulating):
+            state = self._idle(state)
+        if isinstance(attempt, Certifying) and self.claim.cost is not None:  # it has moved the policy
+            rng, parameters = self.scene.rng("trained"), attempt.training.parameters.policy
+            trial = trial if self.learner.frozen else self.learner.try_out(parameters, int(trial.steps), rng)
+        return replace(state, proof=attempt.proof, finding=finding, best=trial)

@@ -1,10 +1,8 @@
 """The commands, and how their outcomes become exit codes."""
 
-import itertools
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -12,11 +10,12 @@ import typer
 
 import martlet
 from martlet.cli import display
+from martlet.cli.frontier import frontier
 from martlet.cli.options import (
     BAD_INPUT,
     CRASH,
     EXIT,
-    RUNS,
+    Aim,
     Certificate,
     Json,
     MaxSteps,
@@ -31,6 +30,7 @@ from martlet.cli.options import (
     Steps,
     Timeout,
 )
+from martlet.cli.places import run_folder
 from martlet.cli.sweep import sweep
 from martlet.errors import InputError
 from martlet.problems import SUMMARIES
@@ -44,28 +44,12 @@ app = typer.Typer(
 )
 
 
-@contextmanager
-def _folder(out: Path | None, problem: str) -> Iterator[Path]:
-    """The folder asked for, or a new one that goes again if the run leaves it empty."""
-    if out is not None:
-        yield out
-        return
-    for number in itertools.count(1):
-        out = RUNS / f"{Path(problem).stem}-{number}"
-        try:
-            RUNS.mkdir(exist_ok=True)
-            with suppress(FileExistsError):
-                out.mkdir()
-                break
-        except OSError as error:
-            raise InputError(f"Cannot make {out}: {error.strerror}. Choose a folder with `--out`.") from None
-    assert out is not None
+def _number(text: str | None) -> float | str | None:
+    """The verb judges whatever is no number."""
     try:
-        yield out
-    finally:
-        with suppress(OSError):
-            out.rmdir()
-            RUNS.rmdir()
+        return text and float(text)
+    except ValueError:
+        return text
 
 
 def _finish(result: "martlet.Result", json: bool) -> NoReturn:
@@ -78,7 +62,7 @@ def _finish(result: "martlet.Result", json: bool) -> NoReturn:
 
 def _run(verb: str, problem: str, out: Path | None, json: bool, **options: Any) -> NoReturn:
     # Whatever the user's own code prints goes to standard error.
-    with redirect_stdout(sys.stderr), _folder(out, problem) as folder, display.progress() as progress:
+    with redirect_stdout(sys.stderr), run_folder(out, problem) as folder, display.progress() as progress:
         result = getattr(martlet, verb)(problem, out=folder, progress=progress, **options)
     _finish(result, json)
 
@@ -88,7 +72,7 @@ def solve(
     problem: Problem,
     out: Out = None,
     seed: Seed = 0,
-    probability: Probability = None,
+    probability: Aim = None,
     timeout: Timeout = None,
     method: Annotated[
         str | None,
@@ -104,7 +88,7 @@ def solve(
     json: Json = False,
 ) -> None:
     """Learn a policy and certify it."""
-    options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    options = {"seed": seed, "probability": _number(probability), "timeout": timeout, "overwrite": overwrite}
     _run("solve", problem, out, json, method=method, certificate=certificate, steps=steps, **options)
 
 
@@ -119,7 +103,7 @@ def verify(
     ] = False,
     out: Out = None,
     seed: Seed = 0,
-    probability: Probability = None,
+    probability: Aim = None,
     timeout: Timeout = None,
     certificate: Certificate = "auto",
     max_steps: MaxSteps = 2000,
@@ -127,7 +111,7 @@ def verify(
     json: Json = False,
 ) -> None:
     """Prove or refute a given policy, unchanged."""
-    options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    options = {"seed": seed, "probability": _number(probability), "timeout": timeout, "overwrite": overwrite}
     given = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions, "repair": repair}
     _run("verify", problem, out, json, certificate=certificate, max_steps=max_steps, **given, **options)
 
@@ -174,6 +158,7 @@ def check(
     _finish(result, json)
 
 
+app.command()(frontier)
 app.command()(sweep)
 
 

@@ -14,6 +14,7 @@ from rich.text import Text
 from martlet.driver import Progress, Status
 
 if TYPE_CHECKING:
+    from martlet.verbs.frontier import Frontier
     from martlet.verbs.result import Result
 
 PLAIN_SECONDS = 5.0  # between lines about one phase, when piped
@@ -75,9 +76,11 @@ def summarise(result: Result) -> None:
     rows = [("why", result.reason), *(("note", note) for note in result.notes)]
     if result.failure_bound:
         rows.append(("failure bound", at_most(result.failure_bound)))
+    if result.expected_cost is not None:
+        rows.append(("cost bound", at_most(result.expected_cost, 4)))
     if (estimate := result.estimate) is not None:
         cost = "" if estimate.mean_cost is None else f", at a mean cost of {estimate.mean_cost:.4g}"
-        rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} reach the target{cost}"))
+        rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} succeed{cost}"))
     rows += [("policy", f"sha256 {result.policy_sha256[:16]}"), ("time", f"{result.seconds:.1f} s")]
     rows.append(("saved in", None if result.out is None else str(result.out)))
     console = Console(soft_wrap=True, highlight=False)
@@ -85,3 +88,19 @@ def summarise(result: Result) -> None:
     for label, text in rows:
         if text:
             console.print(Text.assemble((f"  {label:14}", "dim"), text))
+
+
+def tabulate(frontier: Frontier) -> None:
+    from rich.table import Table
+
+    from martlet.verbs.sentences import at_most
+
+    table = Table("asked", "verdict", "failure bound", "cost bound", "mean cost", "seconds", box=None)
+    for row in frontier.rows:
+        bounds = (
+            "-" if row[name] is None else at_most(row[name], 4) for name in ("failure_bound", "expected_cost")
+        )
+        mean = "-" if row["mean_cost"] is None else f"{row['mean_cost']:.4g}"
+        verdict = Text(row["verdict"], COLOURS[row["verdict"]])
+        table.add_row(repr(row["probability"]), verdict, *bounds, mean, f"{row['seconds']:.1f}")
+    Console(highlight=False).print(table, Text(f"saved in {frontier.out}"), soft_wrap=True)

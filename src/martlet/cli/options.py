@@ -27,6 +27,14 @@ Out = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same run.", metavar="N")]
 Probability = Annotated[float | None, typer.Option(help="In place of the problem's own.", metavar="P")]
+Aim = Annotated[
+    str | None,
+    typer.Option(
+        "--probability",
+        help="In place of the problem's own, or max for the highest that can be proved.",
+        metavar="P",
+    ),
+]
 Timeout = Annotated[
     float | None,
     typer.Option(

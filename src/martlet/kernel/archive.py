@@ -18,19 +18,21 @@ from martlet.errors import InputError, require
 from martlet.kernel.certificates import Network, Table
 from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph, Node
+from martlet.kernel.grids import Grid
 from martlet.kernel.inequality import Row
 from martlet.kernel.noise import Gaussian, Triangular, Uniform
 from martlet.kernel.partition import Partition
 from martlet.kernel.proof import Obligation, Proof
 from martlet.kernel.regions import Ball, Box, Complement, Intersection, Level, Union
 from martlet.kernel.rounding import Array
+from martlet.kernel.tabulation import Tabulation
 
 FORMAT, VERSION = "martlet proof", 1
 PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 MAX_BYTES = 2**30  # unpacked
 INLINE = 64  # arrays up to this size are written out in the JSON
 
-_RECORDS = (Proof, Obligation, Row, Network, Table, Partition, Claim, Graph, Node)
+_RECORDS = (Proof, Obligation, Row, Network, Table, Tabulation, Grid, Partition, Claim, Graph, Node)
 _SETS = (Box, Ball, Level, Union, Intersection, Complement, Uniform, Triangular, Gaussian)
 TYPES: dict[str, type] = {kind.__name__: kind for kind in _RECORDS + _SETS}
 DTYPES = {"float64": "<f8", "int64": "<i8", "int8": "i1"}

@@ -15,7 +15,8 @@ from martlet.kernel.noise import Noise
 from martlet.kernel.regions import Ball, Box, Boxes, Level, Region, Union, leaves
 from martlet.kernel.rounding import Array
 
-REACH_AVOID, STABILITY = "reach-avoid", "stability"
+REACH_AVOID, SAFETY, STABILITY = "reach-avoid", "safety", "stability"
+MAX_HORIZON = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +30,32 @@ class Claim:
     noise: tuple[Noise, ...]
     saturate: bool
     initial: Region  # the starts are its part of `states`
-    target: Region
+    target: Region | None  # None for safety
     unsafe: Region | None
+    horizon: int | None = None
+    cost: Graph | None = None  # (x, u) -> the cost of a step
+    parameters: int = 0  # how many of the last coordinates of the state stand for unknown constants
 
     def __post_init__(self) -> None:
         require(type(self.states) is type(self.actions) is Box, "the states or the actions are not a box")
         n, m, k = len(self.states.low), len(self.actions.low), self.noise_size
-        require(self.kind in (REACH_AVOID, STABILITY), "the claim is of an unknown kind")
+        require(self.kind in (REACH_AVOID, SAFETY, STABILITY), "the claim is of an unknown kind")
+        require((self.target is None) == (self.kind == SAFETY), "only a claim of safety has no target")
+        require(
+            self.horizon is None
+            or (type(self.horizon) is int and 1 <= self.horizon <= MAX_HORIZON and self.kind != STABILITY),
+            "the horizon is invalid",
+        )
+        require(type(self.parameters) is int and 0 <= self.parameters < n, "the parameters are invalid")
         require(type(self.probability) is float and 0 < self.probability <= 1, "the probability is invalid")
-        require(self.kind == REACH_AVOID or self.probability == 1, "stability holds with probability 1")
+        require(self.kind != STABILITY or self.probability == 1, "stability holds with probability 1")
         require(type(self.saturate) is bool, "`saturate` is neither true nor false")
         require(np.isfinite([self.states.low, self.states.high]).all(), "the states are unbounded")
         require(all(isinstance(part, Noise) for part in self.noise), "the noise is of an unknown kind")
         require((self.step.inputs, self.step.size) == ((n, m, k), n), "`step` has the wrong sizes")
         require(self.observe.inputs == (n, k), "`observe` has the wrong sizes")
-        for region in [self.initial, self.target] + ([] if self.unsafe is None else [self.unsafe]):
+        require(self.cost is None or (self.cost.inputs, self.cost.size) == ((n, m), 1), "`cost` is malformed")
+        for region in [self.initial, *(r for r in (self.target, self.unsafe) if r is not None)]:
             require(all(_fits(leaf, n) for leaf in leaves(region)), "a region has the wrong size")
         require(not overhangs(self.initial, self.states), "the initial region reaches outside the states")
 
@@ -62,13 +74,29 @@ class Claim:
         exact = 1 - max(Fraction(self.probability), Fraction(repr(self.probability)))
         return float(exact) if float(exact) <= exact else float(np.nextafter(float(exact), 0))
 
+    def require_fit(self, policy: Graph) -> None:
+        sizes = (self.observe.size,), len(self.actions.low)
+        require((policy.inputs, policy.size) == sizes, "the policy has the wrong sizes")
+
     @np.errstate(all="ignore")
-    def successor(self, policy: Graph, x: Form, w: Form) -> Form:
+    def move(self, policy: Graph, x: Form, w: Form) -> tuple[Form, Form]:
+        """The action, and the next state before it saturates."""
         u = rules.evaluate(policy, rules.evaluate(self.observe, x, w))
-        after = rules.evaluate(self.step, x, rules.clip(u, self.actions.low, self.actions.high), w)
+        clipped = rules.clip(u, self.actions.low, self.actions.high)
+        after = rules.evaluate(self.step, x, clipped, w)
         # `step` need not use every action, but an undefined one is never a step.
-        after = rules.undefined_where(np.isnan(u.lo.max(axis=0, keepdims=True)), after)
-        return rules.clip(after, self.states.low, self.states.high) if self.saturate else after
+        return clipped, rules.undefined_where(np.isnan(u.lo.max(axis=0, keepdims=True)), after)
+
+    @np.errstate(all="ignore")
+    def saturated(self, x: Form) -> Form:
+        return rules.clip(x, self.states.low, self.states.high) if self.saturate else x
+
+    def successor(self, policy: Graph, x: Form, w: Form) -> Form:
+        return self.saturated(self.move(policy, x, w)[1])
+
+    def arrived(self, x: Form) -> Array:
+        """True only where all of `x` is in the target."""
+        return np.zeros(x.lo.shape[1:], bool) if self.target is None else self.target.contains(x)
 
     def may_fail(self, x: Form) -> Array:
         """False only where `x` is defined, inside the states and clear of the unsafe region."""

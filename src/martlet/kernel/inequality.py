@@ -5,7 +5,7 @@ A certificate N gives V and D. D holds the states where N < level that are neith
     row          V          level   stage      W in the goal   W at failures and wherever else N >= level
     probability  exp(N)     0       2^-30 V    0               1
     steps        max(N, 0)  given   given      0               infinite
-    stay         0          given   0          (no goal)       infinite; leaving the target is a failure
+    stay         0          given   0          (no goal)       infinite; leaving a target is a failure
 
 The goal is the target, or the D of a `stay` row (a core). An undefined successor counts as a failure.
 N must be bounded on every cell that may meet D, which keeps the probability row's stage away from 0.
@@ -25,7 +25,7 @@ from martlet.kernel.chunks import in_chunks
 from martlet.kernel.claim import Claim
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
-from martlet.kernel.noise import MAX_DEPTH, MAX_REACH, Pieces, split
+from martlet.kernel.noise import Pieces, require_depths, require_reach, split
 from martlet.kernel.regions import Region
 from martlet.kernel.rounding import Array, dot_error, up
 
@@ -48,9 +48,7 @@ class Row:
         require(self.kind != PROBABILITY or self.level == 0, "a probability certificate has level 0")
         require(type(self.stage) is float and np.isfinite(self.stage), "a stage is not a finite number")
         require(self.stage > 0 if self.kind == STEPS else self.stage == 0, "a stage is out of range")
-        require(
-            type(self.reach) is int and 1 <= self.reach <= MAX_REACH, "the Gaussian reach is out of range"
-        )
+        require_reach(self.reach)
 
 
 class Spread(NamedTuple):
@@ -87,20 +85,24 @@ class Inequality:
     core: Row | None = None
 
     def __post_init__(self) -> None:
-        sizes = (self.claim.observe.size,), len(self.claim.actions.low)
-        require((self.policy.inputs, self.policy.size) == sizes, "the policy has the wrong sizes")
+        self.claim.require_fit(self.policy)
         require(self.row.certificate.fits(len(self.claim.states.low)), "a certificate has the wrong sizes")
+
+    @property
+    def home(self) -> Region:
+        """What a core lies in."""
+        return self.claim.states if self.claim.target is None else self.claim.target
 
     def may_fail(self, x: Form) -> Array:
         failing = self.claim.may_fail(x)
-        return failing | ~self.claim.target.contains(x) if self.row.kind == STAY else failing
+        return failing | ~self.home.contains(x) if self.row.kind == STAY else failing
 
     def in_goal(self, x: Form) -> Array:
         """True only where all of `x` is in the goal, unless it fails."""
-        inside = self.claim.target.contains(x) & (self.row.kind != STAY)
-        if self.core is not None and inside.any():
-            return inside & (self.core.certificate(x).hi[0] < self.core.level)
-        return inside
+        if self.core is None:
+            return self.claim.arrived(x) & (self.row.kind != STAY)
+        inside = self.home.contains(x)
+        return inside & (self.core.certificate(x).hi[0] < self.core.level) if inside.any() else inside
 
     def exempt(self, lo: Array, hi: Array) -> Array:
         """True only for cells that hold no state of D."""
@@ -109,7 +111,7 @@ class Inequality:
             x = self.cells(lo[at], hi[at], noise=0)
             outside = self.in_goal(x) | (self.row.certificate(x).lo[0] >= self.row.level)
             if self.row.kind == STAY:
-                outside = outside | ~self.claim.target.may_meet(x)
+                outside = outside | ~self.home.may_meet(x)
             if self.claim.unsafe is not None:
                 outside = outside | self.claim.unsafe.contains(x)
             return (np.broadcast_to(outside, (1, len(at)))[0],)
@@ -128,8 +130,10 @@ class Inequality:
             top = self.row.certificate(x).hi[0]
             if self.row.kind == PROBABILITY:
                 value, worst = np.minimum(up(np.exp(top)), 1.0), 1.0
-            else:
+            elif self.row.kind == STEPS:
                 value, worst = up(np.maximum(top, 0.0) / self.row.stage), np.inf
+            else:
+                value, worst = np.zeros(()), np.inf
             value = np.where(self.in_goal(x), 0.0, np.where(top < self.row.level, value, worst))
             value = np.where(self.may_fail(x), worst, value)
             return (value[0] if within is None else np.where(within.may_meet(x), value, 0.0)[0],)
@@ -158,8 +162,7 @@ class Inequality:
     def bounds(self, lo: Array, hi: Array, depths: Array) -> Bounds:
         """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
         cells, k = len(lo), self.claim.noise_size
-        require(depths.shape == (cells, k) and depths.dtype == np.int8, "the cells do not match their noise")
-        require((depths >= 0).all() and (depths.sum(axis=1) <= MAX_DEPTH).all(), "the noise is split wrongly")
+        require_depths(depths, cells, k)
         kinds, kind_of = np.unique(depths.astype(np.int64), axis=0, return_inverse=True)
         pieces = [self.pieces(kind) for kind in kinds]
 

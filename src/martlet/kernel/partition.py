@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from martlet.errors import require
 from martlet.kernel.regions import Boxes
 from martlet.kernel.rounding import Array
+
+MAX_LINKS = 2**26  # pairs of a box and a cell that it meets
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,3 +54,39 @@ class Partition:
             hi[left, axis] = lo[left + 1, axis] = at
             level = np.concatenate([left, left + 1])
         return lo, hi, cut_of
+
+    def touching(self, lo: Array, hi: Array, row: Array, box: Array) -> tuple[Array, Array]:
+        """With one root, the pairs of a closed box [lo, hi] and a closed cell that meet, by their numbers.
+
+        The search starts from the pairs given. The outermost cells go on for ever.
+        """
+        left, found, total = np.zeros(1 + 2 * len(self.parent), np.int32), [], 0
+        left[self.parent] = 1 + 2 * np.arange(len(self.parent))
+        while True:
+            child = left.take(box)
+            leaf, inner = np.flatnonzero(child == 0), np.flatnonzero(child)
+            found.append((row.take(leaf), box.take(leaf)))
+            total += len(leaf)
+            require(total + len(inner) <= MAX_LINKS, "the successors of a table touch too many cells")
+            if not len(inner):
+                rows, boxes = map(np.concatenate, zip(*found, strict=True))
+                return rows, boxes
+            row, box = row.take(inner), child.take(inner)
+            place, at = row * lo.shape[1] + self.axis.take(box >> 1), self.at.take(box >> 1)
+            below, above = np.flatnonzero(lo.take(place) <= at), np.flatnonzero(hi.take(place) >= at)
+            row, box = (
+                np.append(row.take(below), row.take(above)),
+                np.append(box.take(below), box.take(above) + 1),
+            )
+
+    def finder(self, lo: Array, hi: Array) -> Callable[[Array], Array]:
+        """With one root, a function from the cells' values to the largest that each box meets."""
+        rows = np.arange(len(lo), dtype=np.int32)
+        row, box = self.touching(lo, hi, rows, np.zeros_like(rows))
+        leaf = np.ones(1 + 2 * len(self.parent), bool)
+        leaf[self.parent] = False
+        cell = (np.cumsum(leaf, dtype=np.int32) - 1).take(box.take(np.argsort(row, kind="stable")))
+        counts = np.bincount(row, minlength=len(lo))
+        require(counts.all(), "a box is undefined")
+        firsts = np.cumsum(counts) - counts
+        return lambda values: np.maximum.reduceat(values.take(cell), firsts)

@@ -7,16 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from martlet.errors import require
-from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim
+from martlet.kernel.claim import REACH_AVOID, SAFETY, STABILITY, Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
 from martlet.kernel.partition import Partition
 from martlet.kernel.rounding import Array
+from martlet.kernel.tabulation import COST, Sweep, Tabulation
 
 BATCH = 2**18  # cells at a time, to bound memory
+TABULATED = "tabulated probability"
 
-ROWS: dict[str, list[tuple[str, ...]]] = {REACH_AVOID: [(PROBABILITY,), (STEPS,)], STABILITY: [(STAY, STEPS)]}
-"""The lists of obligations that prove each kind of claim."""
+ROWS: dict[tuple[str, bool], list[tuple[str, ...]]] = {
+    (REACH_AVOID, False): [(PROBABILITY,), (STEPS,), (TABULATED,)],
+    (REACH_AVOID, True): [(TABULATED,)],
+    (SAFETY, False): [(STAY,), (STAY, PROBABILITY)],
+    (SAFETY, True): [(STAY,), (STAY, PROBABILITY), (TABULATED,)],
+    (STABILITY, False): [(STAY, STEPS)],
+}
+"""The lists of obligations that prove each kind of claim, without and with a horizon."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +38,9 @@ class Obligation:
 class Proof:
     claim: Claim
     policy: Graph
-    obligations: tuple[Obligation, ...]
-    starts: Partition  # of the boxes that cover the initial states
+    obligations: tuple[Obligation | Tabulation, ...]
+    starts: Partition | None = None  # of the boxes that cover the initial states. A tabulation needs none
+    cost: Tabulation | None = None
 
 
 @dataclass(frozen=True)
@@ -42,18 +51,62 @@ class Finding:
     reason: str | None = None
     failure_bound: float | None = None
     expected_steps: float | None = None
+    expected_cost: float | None = None
+
+
+class _Open(Exception):
+    """Why an obligation does not hold."""
 
 
 def _where(lo: Array, hi: Array) -> str:
     return " x ".join(f"[{a:.6g}, {b:.6g}]" for a, b in zip(lo, hi, strict=True))
 
 
+def _require_none(kind: str, broken: Array, lo: Array, hi: Array) -> None:
+    if len(broken):
+        raise _Open(
+            f"The {kind} inequality does not hold on {len(broken)} of {len(lo)} cells, such as "
+            f"{_where(lo[broken[0]], hi[broken[0]])}."
+        )
+
+
 def verify(proof: Proof) -> Finding:
     """Recompute everything that the claim rests on. A malformed proof raises InputError."""
+    claim, last = proof.claim, proof.obligations[-1:]
+    kinds = tuple(
+        o.row.kind if isinstance(o, Obligation) else f"tabulated {o.kind}" for o in proof.obligations
+    )
+    require(
+        kinds in ROWS[claim.kind, claim.horizon is not None],
+        f"the obligations {kinds} do not prove {claim.kind}{' with a horizon' * bool(claim.horizon)}",
+    )
+    require(proof.cost is None or proof.cost.kind == COST, "the table of costs is of another kind")
+    try:
+        bound = _tabulated(proof, last[0]) if isinstance(last[0], Tabulation) else _by_cells(proof)
+        cost = None if proof.cost is None else _tabulated(proof, proof.cost)
+    except _Open as error:
+        return Finding(reason=str(error))
+    failure, steps = (0.0, bound) if kinds[-1] == STEPS else (bound, None)
+    if failure <= (allowed := claim.allowed_failure):
+        return Finding("proved", None, failure, steps, cost)
+    reason = f"The failure probability is bounded by {bound:.3g}, but the claim allows {allowed:.3g}."
+    return Finding("unknown", reason, failure, steps, cost)
+
+
+def _tabulated(proof: Proof, table: Tabulation) -> float:
+    sweep = Sweep(proof.claim, proof.policy, table)
+    values, broken = sweep.proved()
+    _require_none(table.kind, broken, sweep.lo, sweep.hi)
+    if not np.isfinite(bound := sweep.bound(values)):
+        raise _Open(f"The table of the {table.kind} does not cover the starts.")
+    return bound
+
+
+def _by_cells(proof: Proof) -> float:
+    """The bound on W over the initial states, in the last row."""
     claim, core = proof.claim, None
-    kinds = tuple(obligation.row.kind for obligation in proof.obligations)
-    require(kinds in ROWS[claim.kind], f"the obligations {kinds} do not prove {claim.kind}")
     for obligation in proof.obligations:
+        assert isinstance(obligation, Obligation)
         inequality = Inequality(claim, proof.policy, obligation.row, core)
         lo, hi = obligation.cells.cells(*claim.whole)
         require(obligation.depths.shape[:1] == (len(lo),), "the cells do not match their noise")
@@ -61,24 +114,15 @@ def verify(proof: Proof) -> Finding:
         lo, hi = lo[active], hi[active]
         parts = (np.array_split(array, len(lo) // BATCH + 1) for array in (lo, hi, obligation.depths[active]))
         holds = np.concatenate([inequality.bounds(*part).margin <= 0 for part in zip(*parts, strict=True)])
-        if not holds.all():
-            first = np.argmin(holds)
-            return Finding(
-                reason=f"The {obligation.row.kind} inequality does not hold on {np.sum(~holds)} of "
-                f"{len(holds)} cells, such as {_where(lo[first], hi[first])}."
-            )
+        _require_none(obligation.row.kind, np.flatnonzero(~holds), lo, hi)
         core = obligation.row  # only a stay row has another after it
 
+    if proof.starts is None:
+        raise _Open("The proof does not divide the starts.")
     lo, hi = proof.starts.cells(*claim.initial.cover(*claim.whole))
     require(len(lo), "no initial state lies in the states")
     values = inequality.values(lo, hi)
     if not np.isfinite(values).all():
         first = np.argmin(np.isfinite(values))
-        return Finding(reason=f"The certificate does not cover the starts in {_where(lo[first], hi[first])}.")
-    bound = float(values.max())
-    if kinds[-1] == STEPS:
-        return Finding("proved", failure_bound=0.0, expected_steps=bound)
-    if bound <= (allowed := claim.allowed_failure):
-        return Finding("proved", failure_bound=bound)
-    reason = f"The failure probability is bounded by {bound:.3g}, but the claim allows {allowed:.3g}."
-    return Finding(reason=reason, failure_bound=bound)
+        raise _Open(f"The certificate does not cover the starts in {_where(lo[first], hi[first])}.")
+    return float(values.max())

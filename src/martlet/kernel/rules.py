@@ -168,7 +168,10 @@ RULES: dict[str, Callable[..., Form]] = {
 @np.errstate(all="ignore")
 def evaluate(graph: Graph, *inputs: Form) -> Form:
     """Enclose the graph's output. Whatever depends on an undefined value is undefined."""
-    values = dict(enumerate(inputs))
+    symbols = len(inputs[0].G)
+    used = np.flatnonzero(np.any([x.G.any(axis=(1, 2, 3)) for x in inputs], axis=0))
+    values = {i: x._replace(G=x.G[used]) for i, x in enumerate(inputs)}  # the others would stay 0 throughout
+    like = values[0]
     last_use = {arg: i for i, node in enumerate(graph.nodes) for arg in node.args}
     stacks, last = layers.stacks(graph), -1
     for i, node in enumerate(graph.nodes):
@@ -179,7 +182,7 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
         if last > i:
             value = layers.stack(args[0], [layer.data for layer in graph.nodes[i : last + 1 : 2]])
         elif node.op == "const":
-            value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), inputs[0])
+            value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), like)
         elif node.op == "gather":
             value = (args[0] if len(args) == 1 else concatenate(args)).take(node.data[0])
         elif node.op == "linear":
@@ -190,4 +193,6 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
         for arg in set(node.args):
             if last_use[arg] == i:
                 del values[arg]
-    return value
+    G = np.zeros((symbols, *value.G.shape[1:]))
+    G[used] = value.G
+    return value._replace(G=G)

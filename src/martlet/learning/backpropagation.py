@@ -1,7 +1,8 @@
 """Gradient descent on rollouts through `step`.
 
 The loss of a rollout is the sum over its steps of log(1 + distance to the heart of the target), plus a price
-for coming near failure.
+for coming near failure. For Safety, the distance is how much nearer to failure it is than the middle of the
+states. To make a policy cheaper, its cost takes over from the distance.
 """
 
 from __future__ import annotations
@@ -24,7 +25,6 @@ BATCH = 64
 UPDATES = 40  # per round
 FIRST_HORIZON, LAST_HORIZON = 24, 768
 NOISE_STEPS = 256  # drawn per round, and reused from shifted places
-SHOVE = 1.0  # rollouts are pushed about by up to this share of each step, to teach recovery
 
 
 class Knobs(NamedTuple):
@@ -36,6 +36,9 @@ class Knobs(NamedTuple):
     roaming: float = 0.0  # the share of rollouts that start anywhere
     blur: float = 0.0  # 0 takes the log of the distance; more gives far states more weight
     effort: Array | None = None  # from a teacher: it replaces the distance, except near the target
+    shove: float = 1.0  # rollouts are pushed about by up to this share of each step, to teach recovery
+    haste: float = 1.0  # the weight of the distance
+    thrift: float = 0.0  # and of the cost
 
 
 class Backpropagation:
@@ -47,7 +50,11 @@ class Backpropagation:
         self, parameters: Weights, adam: Any, knobs: Knobs, rng: np.random.Generator
     ) -> tuple[Weights, Any, float]:
         """One round: the new parameters, the optimiser's state and the loss."""
-        data = self._starts(rng, knobs), self._noise(rng), rng.integers(NOISE_STEPS, size=UPDATES)
+        data = (
+            self._starts(rng, knobs),
+            self._noise(rng, knobs.shove),
+            rng.integers(NOISE_STEPS, size=UPDATES),
+        )
         rate, decay = np.array([knobs.rate, knobs.decay], np.float32)  # so that the weights stay float32
         numbers = jax.tree.map(np.asarray, knobs._replace(rate=rate, decay=decay))
         parameters, adam, loss = jax.tree.map(np.asarray, self._train(parameters, adam, numbers, *data))
@@ -62,14 +69,14 @@ class Backpropagation:
         x = np.where(rng.random((*shape, 1)) < knobs.roaming, anywhere, x)
         return np.clip(x, states.low, states.high)
 
-    def _noise(self, rng: np.random.Generator) -> Array:
+    def _noise(self, rng: np.random.Generator, shove: float) -> Array:
         """Real noise for most rollouts. The rest get its extremes, held for long if nothing may ever fail."""
         scene = self.scene
         z, harsh = scene.noise.standard(rng, NOISE_STEPS, BATCH), BATCH // (2 if scene.surely else 4)
         for column in range(harsh):
             hold = 4 ** int(rng.integers(4)) if scene.surely else 1
             z[:, column] = np.repeat(scene.corners(rng, NOISE_STEPS // hold), hold, axis=0)
-        shoves = rng.uniform(-1, 1, (NOISE_STEPS, BATCH, len(scene.half))) * rng.uniform(0, SHOVE, (BATCH, 1))
+        shoves = rng.uniform(-1, 1, (NOISE_STEPS, BATCH, len(scene.half))) * rng.uniform(0, shove, (BATCH, 1))
         return np.concatenate([scene.noise.centre + scene.noise.scale * z, shoves], axis=2)
 
     def _advance(
@@ -78,15 +85,20 @@ class Backpropagation:
         """One step of each rollout, its loss, and how deep in the target it ends."""
         scene = self.scene
         w, shove = jnp.split(w, [scene.system.noise_size], axis=1)
-        _, raw = closed_loop(scene.system, self.network.shape, self.network.weights(parameters), x, w)
+        u, raw = closed_loop(scene.system, self.network.shape, self.network.weights(parameters), x, w)
         after = scene.tame(raw, x)
         after += shove * jax.lax.stop_gradient(jnp.abs(after - x))
-        depth = scene.depth(after)
+        depth, clearance = scene.depth(after), scene.clearance(after)
         away = jax.nn.relu((0.9 if scene.holding else 0.7) - depth)
+        if scene.enduring:
+            away = jax.nn.relu(1 - clearance) ** 2
         loss = jnp.log1p(away) * (1 + knobs.blur * jnp.log1p(away))
         if knobs.effort is not None:
             loss = 3 * effort_at(scene, knobs.effort, after) + 0.3 * jnp.minimum(away, 1.0)
-        danger = jax.nn.relu(1 - scene.clearance(after) / knobs.berth)
+        if scene.problem.cost is not None:  # it fades across the target's edge, so that time has a gradient
+            running = 1.0 if scene.enduring else jax.nn.sigmoid(-6 * scene.depth(x))
+            loss = knobs.haste * loss + knobs.thrift * running * jnp.nan_to_num(scene.paid(x, u))
+        danger = jax.nn.relu(1 - clearance / knobs.berth)
         loss += knobs.price * jnp.where(danger < 1, danger**2, 1 + 2 * jnp.log(jnp.maximum(danger, 1)))
         return (after, loss), depth
 
@@ -103,7 +115,7 @@ class Backpropagation:
             t, x, alive, path, living, total = carry
             (after, loss), depth = advance(parameters, x, t)
             path, living = path.at[t].set(x), living.at[t].set(alive)
-            still = alive if scene.holding else alive * (depth < 0.4)
+            still = alive if scene.holding or scene.enduring else alive * (depth < 0.4)
             return t + 1, after, still, path, living, total + (loss * alive).mean()
 
         path, living = jnp.zeros((LAST_HORIZON, *x.shape)), jnp.zeros((LAST_HORIZON, BATCH))

@@ -14,7 +14,6 @@ from martlet.learning.trials import Trial, try_out
 from martlet.model.policy import Policy
 from martlet.simulation.census import MAX_STEPS
 
-ATTEMPTS = 3
 SLOTS = (
     256  # episodes at a time. A user's network may be large, and the slowest episode holds up all the slots
 )
@@ -24,14 +23,13 @@ FIRST_RADIUS = 0.003
 class Supplied(ThroughDynamics):
     """Every attempt starts from the same weights. A certificate's training may move them if `adjustable`."""
 
+    own, attempts = False, 3
+
     def __init__(
         self, scene: Scene, policy: Policy, adjustable: bool = False, limit: int = MAX_STEPS
     ) -> None:
         super().__init__(scene, Adjusted(policy.graph, adjustable), SLOTS)
         self._limit, self.frozen = limit, not adjustable
-
-    def exhausted(self, state: Learning) -> bool:
-        return state.attempt >= ATTEMPTS
 
     def status(self, state: Learning) -> Status:
         return Status("simulating")
@@ -44,6 +42,8 @@ class Supplied(ThroughDynamics):
 
 class Repairing(ThroughDynamics):
     """Each attempt starts from the given weights, and may move them three times as far as the one before."""
+
+    own = False
 
     def __init__(self, scene: Scene, policy: Policy) -> None:
         super().__init__(scene, Adjusted(policy.graph, True), SLOTS)

@@ -13,10 +13,11 @@ from martlet.kernel.claim import Claim
 from martlet.kernel.regions import Box, Region
 from martlet.kernel.rounding import Array
 from martlet.model.evaluator import Weights
-from martlet.model.problem import Problem, Stability
+from martlet.model.problem import Problem
 from martlet.model.regions import gap, leaf_gap, rebuild
 from martlet.model.sampling import NoiseSampler, RegionSampler
-from martlet.simulation.episodes import SUCCESS
+from martlet.model.specifications import Stability
+from martlet.simulation.episodes import SUCCESS, paid
 from martlet.simulation.rollouts import Rollouts
 
 SAMPLES = 4096
@@ -46,14 +47,19 @@ class Scene:
         self.centre, self.half = (states.high + states.low) / 2, (states.high - states.low) / 2
         self.noise = NoiseSampler(problem.equations.noise)
         self.holding = isinstance(problem.spec, Stability)
-        self.surely = problem.probability == 1
+        self.enduring = problem.enduring
+        self.surely = problem.probability == 1 or (self.enduring and problem.horizon is None)
+        hidden = np.arange(len(self.half)) >= len(self.half) - self.system.hidden
+        self._walls = Box(states.low - 4 * self.half * hidden, states.high + 4 * self.half * hidden)
         self.target = rebuild(problem.target, self._open)
         self.unsafe = None if problem.unsafe is None else rebuild(problem.unsafe, self._open)
 
         rng = self.rng("scene")
         self.initial = RegionSampler("initial", problem.initial, states)
         self.starts = self.initial.spread(rng, SAMPLES)
-        self.goals = RegionSampler("target", problem.target, states).uniform(rng, SAMPLES)
+        self.goals = RegionSampler("target", states if self.enduring else problem.target, states).uniform(
+            rng, SAMPLES
+        )
         low, high = self.goals.min(axis=0), self.goals.max(axis=0)
         self.goal_centre, self.goal_half = (high + low) / 2, np.maximum((high - low) / 2, 1e-4 * self.half)
 
@@ -86,17 +92,22 @@ class Scene:
         return Box(np.maximum(low, -1e30), np.minimum(high, 1e30))
 
     def depth(self, x: jax.Array) -> jax.Array:
-        """1 at the heart of the target, 0 on its edge and negative outside."""
+        """1 at the heart of the target, 0 on its edge and negative outside. Safety is content anywhere."""
+        if self.enduring:
+            return jnp.ones(len(x))
         return -distances(self.target, self.goal_half, x) / self._deepest
 
     def clearance(self, x: jax.Array) -> jax.Array:
         """The distance to failure, where the states run from -1 to 1."""
         room = jnp.full(len(x), 1e4)
         if not self.system.saturate:
-            room = -distances(self.system.states, self.half, x)
+            room = -distances(self._walls, self.half, x)
         if self.unsafe is not None:
             room = jnp.minimum(room, distances(self.unsafe, self.half, x))
         return jnp.where(jnp.isfinite(x).all(axis=1), room, -1.0)
+
+    def paid(self, x: jax.Array, u: jax.Array) -> jax.Array:
+        return paid(self.problem, x, u)
 
     def tame(self, after: jax.Array, before: jax.Array) -> jax.Array:
         """A successor that the learners can go on from: finite, and not far outside the states."""

@@ -15,7 +15,7 @@ import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
 from martlet.kernel.rounding import Array
-from martlet.learning import optimiser
+from martlet.learning.fitting import Fitter
 from martlet.learning.networks import Network
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import Weights
@@ -24,7 +24,7 @@ NODES = {1: 400, 2: 150, 3: 40, 4: 18}  # per side, by the number of states
 LEVELS = {1: 9, 2: 5, 3: 3}  # per side, by the number of actions
 DISCOUNT = 0.98  # per move
 SWEEPS = 400
-PUPILS, UPDATES, BATCH = 512, 1500, 256
+PUPILS, EXAMPLES, UPDATES = 512, 16_384, 1500
 
 
 class Lesson(NamedTuple):
@@ -34,7 +34,7 @@ class Lesson(NamedTuple):
 
 
 def can_teach(scene: Scene) -> bool:
-    return scene.system.state_size in NODES and scene.system.action_size in LEVELS
+    return scene.system.state_size in NODES and scene.system.action_size in LEVELS and not scene.enduring
 
 
 def effort_at(scene: Scene, effort: Array, x: jax.Array) -> jax.Array:
@@ -43,7 +43,7 @@ def effort_at(scene: Scene, effort: Array, x: jax.Array) -> jax.Array:
     return map_coordinates(effort, list(place.T), order=1, mode="nearest")
 
 
-def _lattice(low: Array, high: Array, side: int) -> Array:
+def lattice(low: Array, high: Array, side: int) -> Array:
     return np.stack(np.meshgrid(*np.linspace(low, high, side).T, indexing="ij"), axis=-1).reshape(
         -1, len(low)
     )
@@ -54,9 +54,9 @@ class Teacher:
         self.scene, self.network, system = scene, network, scene.system
         self._side = NODES[system.state_size]
         self._cell = 2 * scene.half / (self._side - 1)
-        self._nodes = _lattice(system.states.low, system.states.high, self._side)
-        self._actions = _lattice(system.actions.low, system.actions.high, LEVELS[system.action_size])
-        self._move, self._imitate = jax.jit(self._hold), jax.jit(self._regress)
+        self._nodes = lattice(system.states.low, system.states.high, self._side)
+        self._actions = lattice(system.actions.low, system.actions.high, LEVELS[system.action_size])
+        self._move, self._imitate = jax.jit(self._hold), Fitter(self._error, UPDATES)
 
     def teach(self, parameters: Weights, berth: float, rng: np.random.Generator) -> Lesson:
         """Fit the network to the best actions on and near the teacher's own paths."""
@@ -77,19 +77,15 @@ class Teacher:
         else:
             if running.mean() > 0.9:
                 return Lesson(parameters, 0)
-        x = rng.choice(np.concatenate(visited), 64 * BATCH)
+        x = rng.choice(np.concatenate(visited), EXAMPLES)
         x += self._cell * rng.uniform(0, 2, (len(x), 1)) * rng.standard_normal(x.shape)
         x = np.clip(x, states.low, states.high)
         data = x, scene.noise.draw(rng, len(x)), self._weights(x) @ best
-        fitted = self._imitate(
-            parameters, optimiser.start(parameters), data, rng.integers(len(x), size=(UPDATES, BATCH))
-        )
+        fitted = self._imitate(parameters, data, rng)
         effort = -np.log(worth + 1e-30)
         effort = np.minimum(effort / max(np.median(effort[self._nearest(scene.starts)]), 1e-2), 3.0)
         steps = hold * (1 + int(np.quantile(moves[~running], 0.9)))
-        return Lesson(
-            jax.tree.map(np.asarray, fitted), steps, effort.reshape((self._side,) * len(scene.half))
-        )
+        return Lesson(fitted, steps, effort.reshape((self._side,) * len(scene.half)))
 
     def _hold(self, x: jax.Array, u: jax.Array, steps: int, berth: float) -> tuple[jax.Array, jax.Array]:
         """Hold an action for some steps. Gives the end, and the worst danger met, which is 1 at failure."""
@@ -156,20 +152,7 @@ class Teacher:
         preference = (options / (options.max(axis=0) + 1e-30)) ** (4 / (1 - DISCOUNT)) + 1e-12
         return preference.T @ self._actions / preference.sum(axis=0)[:, None], done, worth
 
-    def _regress(
-        self, parameters: Weights, adam: Any, data: tuple[jax.Array, ...], batches: jax.Array
-    ) -> Weights:
-        (x, w, u), system = data, self.scene.system
-        seen, span = (
-            jnp.nan_to_num(system.observations(x, w)),
-            system.actions.high - system.actions.low + 1e-30,
-        )
-
-        def error(parameters: Weights, at: jax.Array) -> jax.Array:
-            return (((self.network(parameters, seen[at]) - u[at]) / span) ** 2).mean()
-
-        def update(carry: tuple, given: tuple) -> tuple:
-            return optimiser.descend(carry[0], jax.grad(error)(carry[0], given[0]), carry[1], given[1]), None
-
-        rates = np.linspace(1e-2, 5e-4, UPDATES, dtype=np.float32)
-        return jax.lax.scan(update, (parameters, adam), (batches, rates))[0][0]
+    def _error(self, parameters: Weights, batch: tuple, *_: object) -> jax.Array:
+        (x, w, u), system = batch, self.scene.system
+        chosen = self.network(parameters, jnp.nan_to_num(system.observations(x, w)))
+        return (((chosen - u) / (system.actions.high - system.actions.low + 1e-30)) ** 2).mean()

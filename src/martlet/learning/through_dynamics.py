@@ -35,6 +35,7 @@ class Learning:
     setbacks: int = 0  # how often the price of failure has been raised
     good_rounds: int = 0
     finished: bool = False
+    last: Trial | None = None
 
 
 def policy_network(scene: Scene) -> Mlp:
@@ -48,12 +49,14 @@ def policy_network(scene: Scene) -> Mlp:
 
 
 class ThroughDynamics:
+    own = True  # whether its network is Martlet's, which a planner may teach afresh
     frozen = False  # whether every attempt has the same policy
+    attempts: int | None = None  # that are worth making, if they are limited
 
     def __init__(self, scene: Scene, network: Network | None = None, slots: int = SLOTS) -> None:
         self.scene, self.network = scene, network or policy_network(scene)
         self.rollouts = Rollouts(scene.problem, self.network.shape, open_plant(scene.problem, slots))
-        self._descent = Backpropagation(scene, self.network)
+        self.descent = Backpropagation(scene, self.network)
 
     def init(self, attempt: int = 0) -> Learning:
         """The first attempt suits most problems. Later ones draw knobs, and every other has a teacher."""
@@ -75,9 +78,6 @@ class ThroughDynamics:
     def done(self, state: Learning) -> bool:
         return state.finished
 
-    def exhausted(self, state: Learning) -> bool:
-        return False
-
     def status(self, state: Learning) -> Status:
         return Status(
             "learning the policy", f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed"
@@ -87,7 +87,7 @@ class ThroughDynamics:
         rng, knobs = self.scene.rng("policy", state.attempt, state.rounds), state.knobs
         if state.taught and not state.rounds:
             return self._lesson(state, rng)
-        parameters, adam, loss = self._descent.train(state.parameters, state.optimiser, knobs, rng)
+        parameters, adam, loss = self.descent.train(state.parameters, state.optimiser, knobs, rng)
         trial = self.try_out(parameters, knobs.horizon, rng)
         stalled = not loss < 0.97 * state.lowest
         state = replace(
@@ -128,7 +128,8 @@ class ThroughDynamics:
 
     def _adapt(self, state: Learning, trial: Trial, stalled: bool) -> Learning:
         knobs, longest = state.knobs, self._longest(state.attempt) if trial.missed > 0.9 else LAST_HORIZON
-        short = knobs.horizon < min(1.2 * trial.steps + 10 * self.scene.holding, longest)
+        needed = min(trial.steps, 48) if self.scene.enduring else 1.2 * trial.steps + 10 * self.scene.holding
+        short = knobs.horizon < min(needed, longest)
         if trial.faults <= (1 - self.scene.problem.probability) / 4 and not short:
             if state.good_rounds and (stalled or state.good_rounds >= 3):
                 return replace(state, finished=True)

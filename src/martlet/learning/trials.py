@@ -13,6 +13,7 @@ from martlet.simulation.episodes import FAILURE, SUCCESS
 from martlet.simulation.rollouts import Rollouts
 
 KEPT = 128
+ENDURANCE = 300  # steps of an episode that does not end by itself
 
 
 class Trial(NamedTuple):
@@ -23,6 +24,7 @@ class Trial(NamedTuple):
     steps: float = 1.0  # that the slow successes take
     where: np.ndarray | None = None  # the end of one episode that missed
     paths: tuple[np.ndarray, ...] = ()  # of some episodes
+    cost: float = np.inf  # of an episode, on average
 
     @property
     def missed(self) -> float:
@@ -41,7 +43,8 @@ def try_out(
     limit: int,
     rng: np.random.Generator,
 ) -> Trial:
-    weights = network.weights(parameters)
+    weights, horizon = network.weights(parameters), scene.problem.horizon
+    limit = min(limit, horizon or limit, ENDURANCE if scene.enduring else limit)
     tally, ends, paths = rollouts.run(
         weights, rng.choice(scene.starts, rollouts.plant.slots), limit, rng, keep=KEPT
     )
@@ -52,5 +55,6 @@ def try_out(
         shaken, held = scene.shake(rollouts, weights, ends, int(3 * steps) + 50, rng)
         ends = np.where(won[:, None], shaken, ends)
     where = None if (won & held).all() else ends[np.argmin(won & held)]
-    shares = failed.mean(), (~won & ~failed).mean(), (won & ~held).mean()
-    return Trial(parameters, *shares, steps, where, tuple(paths.values()))
+    shares = float(failed.mean()), float((~won & ~failed).mean()), float((won & ~held).mean())
+    cost = float(tally.cost.mean()) * ((horizon or limit) / limit if scene.enduring else 1)
+    return Trial(parameters, *shares, steps, where, tuple(paths.values()), cost)

@@ -4,66 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from martlet.errors import InputError, require
-from martlet.kernel.claim import REACH_AVOID, STABILITY, Claim, overhangs
-from martlet.kernel.regions import Level, Region, leaves
+from martlet.kernel.claim import Claim, overhangs
+from martlet.kernel.regions import Box, Level, Region, leaves
 from martlet.model.regions import Sublevel, rebuild, require_size, without_seams
 from martlet.model.simulator import Simulator
+from martlet.model.specifications import ReachAvoid, Safety, Specification, Stability
 from martlet.model.staging import require_pure, stage
 from martlet.model.system import System
 from martlet.model.tracing import trace
-
-
-def _require_regions(spec: Stability | ReachAvoid, *optional: str) -> None:
-    for name in ("initial", "target", "unsafe"):
-        region = getattr(spec, name)
-        require(
-            isinstance(region, Region) or (region is None and name in optional),
-            f"{type(spec).__name__}: `{name}` must be a Box, Ball or Sublevel, or several joined with |, "
-            f"but got {region!r}.",
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stability:
-    """With probability 1 the system never fails, and it enters `target` and in the end stays there."""
-
-    target: Region
-    initial: Region | None = None
-    unsafe: Region | None = None
-
-    def __post_init__(self) -> None:
-        _require_regions(self, "initial", "unsafe")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReachAvoid:
-    """With at least this probability, a run reaches `target` without failure (within `horizon` steps).
-
-    A Simulator needs a `horizon` and takes no `initial`. With an `outcome`, it needs no `target`.
-    """
-
-    initial: Region | None = None
-    target: Region | None = None
-    probability: float
-    unsafe: Region | None = None
-    horizon: int | None = None
-
-    def __post_init__(self) -> None:
-        _require_regions(self, "initial", "target", "unsafe")
-        p, horizon = self.probability, self.horizon
-        require(
-            isinstance(p, Real) and not isinstance(p, bool) and 0 < float(p) <= 1,
-            f"`probability` must be a number in (0, 1], such as 0.999, but got {p!r}.",
-        )
-        require(
-            horizon is None
-            or (isinstance(horizon, Integral) and not isinstance(horizon, bool) and horizon >= 1),
-            f"ReachAvoid: `horizon` must be a whole number of steps, at least 1, but got {horizon!r}.",
-        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +24,7 @@ class Problem:
     """`cost(x, u)` is the cost of one step. It is never negative."""
 
     system: System | Simulator
-    spec: Stability | ReachAvoid
+    spec: Specification
     cost: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
@@ -80,15 +33,18 @@ class Problem:
             f"Problem takes a System or a Simulator first, but got {self.system!r}.",
         )
         require(
-            isinstance(self.spec, Stability | ReachAvoid),
-            f"Problem takes a Stability or a ReachAvoid second, but got {self.spec!r}.",
+            isinstance(self.spec, Specification),
+            f"Problem takes a ReachAvoid, a Safety or a Stability second, but got {self.spec!r}.",
         )
         n, states = self.system.state_size, self.system.states
         if isinstance(self.system, Simulator):
             _require_testable(self.system, self.spec, self.cost)
-        elif isinstance(self.spec, ReachAvoid):
-            for name in ("initial", "target"):
-                require(getattr(self.spec, name) is not None, f"ReachAvoid needs `{name}` with a System.")
+        elif not isinstance(self.spec, Stability):
+            for name in ("initial", "target") if isinstance(self.spec, ReachAvoid) else ("initial",):
+                require(
+                    getattr(self.spec, name) is not None,
+                    f"{type(self.spec).__name__} needs `{name}` with a System.",
+                )
         for name in ("initial", "target", "unsafe"):
             if (region := getattr(self.spec, name)) is not None:
                 require_size(name, region, n)
@@ -117,7 +73,9 @@ class Problem:
 
     @property
     def target(self) -> Region:
-        return ~self.system.states if self.spec.target is None else without_seams(self.spec.target)
+        """Empty, if none is given."""
+        far = np.full(self.system.state_size, np.inf)
+        return ~Box(-far, far) if self.spec.target is None else without_seams(self.spec.target)
 
     @property
     def unsafe(self) -> Region | None:
@@ -125,11 +83,16 @@ class Problem:
 
     @property
     def probability(self) -> float:
-        return float(self.spec.probability) if isinstance(self.spec, ReachAvoid) else 1.0
+        return float(self.spec.probability)
 
     @property
     def horizon(self) -> int | None:
-        return self.spec.horizon if isinstance(self.spec, ReachAvoid) else None
+        return self.spec.horizon and int(self.spec.horizon)
+
+    @property
+    def enduring(self) -> bool:
+        """Whether an episode succeeds by lasting, and not by arriving."""
+        return isinstance(self.spec, Safety)
 
     def asking(self, probability: float | None) -> Problem:
         """This problem at another probability, if one is given."""
@@ -143,29 +106,18 @@ class Problem:
         return replace(self, spec=replace(self.spec, probability=probability))
 
     def claim(self) -> Claim:
-        """Trace the problem's functions, as they are now, into what the kernel reasons about."""
-        if self.horizon is not None and isinstance(self.system, System):
-            raise InputError(
-                "Martlet does not prove claims with a `horizon`. Leave it out to prove that the target is "
-                "reached at some time; `simulate` can then test the policy against the horizon."
-            )
-        return self._traced()
+        """Trace the problem's functions, as they are now, into what the kernel reasons about.
 
-    def check_equations(self) -> None:
-        """Refuse what would otherwise run and mislead, such as np.random or an index out of range."""
-        self._traced()
-
-    def _traced(self) -> Claim:
+        That refuses what would otherwise run and mislead, such as np.random or an index out of range.
+        """
         system = self.equations
         n, k = system.state_size, system.noise_size
-        if self.cost is not None:
-            trace(self.cost, "cost", 1, x=n, u=system.action_size)
 
         def traced(leaf: Region) -> Region:
             return Level(trace(leaf.g, "g", 1, x=n)) if isinstance(leaf, Sublevel) else leaf
 
         return Claim(
-            kind=STABILITY if isinstance(self.spec, Stability) else REACH_AVOID,
+            kind=self.spec.kind,
             probability=self.probability,
             step=trace(system.step, "step", n, x=n, u=system.action_size, w=k),
             observe=trace(system.observe, "observe", None, x=n, w=k),
@@ -174,21 +126,24 @@ class Problem:
             noise=system.noise,
             saturate=system.saturate,
             initial=rebuild(self.initial, traced),
-            target=rebuild(self.target, traced),
+            target=None if self.enduring else rebuild(self.target, traced),
             unsafe=None if self.unsafe is None else rebuild(self.unsafe, traced),
+            horizon=self.horizon,
+            cost=self.cost and trace(self.cost, "cost", 1, x=n, u=system.action_size),
+            parameters=system.hidden,
         )
 
 
-def _require_testable(
-    simulator: Simulator, spec: Stability | ReachAvoid, cost: Callable[..., Any] | None
-) -> None:
+def _require_testable(simulator: Simulator, spec: Specification, cost: Callable[..., Any] | None) -> None:
     if isinstance(spec, Stability):
         raise InputError("No number of episodes shows Stability. With a Simulator, ask for ReachAvoid.")
     require(spec.initial is None, "A Simulator's reset gives the starts. Leave `initial` out.")
     if spec.horizon is None:
-        raise InputError("With a Simulator, ReachAvoid needs a `horizon`: the most steps that may be taken.")
+        raise InputError(
+            f"With a Simulator, {type(spec).__name__} needs a `horizon`: the most steps that may be taken."
+        )
     require(
-        spec.target is not None or simulator.outcome is not None,
+        isinstance(spec, Safety) or spec.target is not None or simulator.outcome is not None,
         "ReachAvoid needs a `target`, unless the Simulator has an `outcome` that names success.",
     )
     require(

@@ -161,10 +161,11 @@ class CompiledSimulator(Simulator):
     def __init__(self, system: System, reset: Reset) -> None:
         require(isinstance(system, System), f"from_system takes a System first, but got {system!r}.")
         self.system, self.reset = system, _checked(reset, system.states)
-        n, k = system.state_size, system.noise_size
+        whole = system.lifted()
+        n, k = whole.state_size, whole.noise_size
         fix = "Take all randomness from w, and describe it in the System's `noise`."
-        require_pure(system.step, "step", n, fix, x=n, u=system.action_size, w=k)
-        require_pure(system.observe, "observe", None, fix, x=n, w=k)
+        require_pure(whole.step, "step", n, fix, x=n, u=system.action_size, w=k)
+        require_pure(whole.observe, "observe", None, fix, x=n, w=k)
         self._measure(system.states, system.actions, system.observation_size)
 
 

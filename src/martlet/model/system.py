@@ -21,7 +21,11 @@ class System:
     The action is clipped to `actions`. Leaving `states` is a failure, unless `saturate` clips x' to them.
     `noise` is drawn afresh at each step; a list joins several kinds into one vector w.
     The policy sees `observe(x, w)`, by default the state.
+    `parameters` is a box of unknown constants, which `step` gets as a fourth argument. They are fixed for the
+    episode and hidden from the policy, and a claim holds for each value.
     """
+
+    hidden = 0  # how many of the last coordinates of the state stand for parameters
 
     def __init__(
         self,
@@ -31,8 +35,10 @@ class System:
         noise: Noise | Sequence[Noise] | None = None,
         saturate: bool = False,
         observe: Callable[..., Any] | None = None,
+        parameters: Box | None = None,
     ) -> None:
-        for name, box in (("states", states), ("actions", actions)):
+        unknown = [] if parameters is None else [("parameters", parameters)]
+        for name, box in (("states", states), ("actions", actions), *unknown):
             require(isinstance(box, Box), f"System: `{name}` must be a Box(low, high), but got {box!r}.")
             require(
                 np.isfinite(box.high - box.low).all(),
@@ -58,8 +64,26 @@ class System:
         self.state_size, self.action_size = len(states.low), len(actions.low)
         self.noise_size = sum(map(len, self.noise))
         n, k = self.state_size, self.noise_size
-        stage(step, "step", n, x=n, u=self.action_size, w=k)
+        self.parameters, constants = parameters, {} if parameters is None else {"p": len(parameters.low)}
+        stage(step, "step", n, x=n, u=self.action_size, w=k, **constants)
         self.observation_size: int = stage(self.observe, "observe", None, x=n, w=k).out_avals[0].shape[0]
+
+    def lifted(self) -> System:
+        """This system with its unknown parameters at the end of the state."""
+        if (box := self.parameters) is None:
+            return self
+        n, unknown = self.state_size, np.flatnonzero(box.low < box.high)
+
+        def step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
+            values = dict(enumerate(box.low)) | dict(zip(unknown, x[n:], strict=True))
+            return jnp.append(as_vector(self.step(x[:n], u, w, jnp.array([*values.values()]))), x[n:])
+
+        states = Box([*self.states.low, *box.low[unknown]], [*self.states.high, *box.high[unknown]])
+        system = System(
+            step, states, self.actions, self.noise, self.saturate, lambda x, w: self.observe(x[:n], w)
+        )
+        system.hidden = len(unknown)
+        return system
 
     def observations(self, x: jax.Array, w: jax.Array) -> jax.Array:
         """What the policy sees, one row per state."""

@@ -7,6 +7,7 @@ SUMMARIES = {
     "linear-hard": "the same from far away, past two obstacles, at 0.999999",
     "pendulum": "bring a pendulum upright without overshooting, at 0.999999",
     "collision": "cross a plane between two obstacles that pull, at 0.999999",
+    "shortcut": "cross a wall at the least cost, by its gap or round it, at 0.999",
     "swing-up": "swing a pendulum through upright on little torque (simulated)",
     "point-goal": "drive a point robot to a goal between hazards, cheaply (MuJoCo)",
     "fixed-wing": "fly an F-16 along a low corridor, cheaply (simulated)",

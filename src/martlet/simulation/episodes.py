@@ -41,19 +41,25 @@ def judge(
     The target ends no episode in its first `linger` steps. `said` is the simulator's word on the last step:
     an episode that it terminates with no success is a failure.
     """
-    outcome = jnp.where(said == TERMINATED, FAILURE, jnp.where(tally.steps >= limit, TIMED_OUT, RUNNING))
+    lasted = jnp.where(tally.steps >= limit, SUCCESS if problem.enduring else TIMED_OUT, RUNNING)
+    outcome = jnp.where(said == TERMINATED, FAILURE, lasted)
     arrived = (gaps(problem.target, x) <= 0) & (tally.steps >= linger)
     outcome = jnp.where(arrived | (said == SUCCESS), SUCCESS, outcome)
     outcome = jnp.where(failing(problem, x) | (said == FAILURE), FAILURE, outcome)
     return tally._replace(outcome=jnp.where(tally.outcome == RUNNING, outcome, tally.outcome))
 
 
+def paid(problem: Problem, x: jax.Array, u: jax.Array) -> jax.Array:
+    """The cost of a step, for each row."""
+    cost = problem.cost
+    return jnp.zeros(len(x)) if cost is None else jax.vmap(lambda x, u: as_vector(cost(x, u))[0])(x, u)
+
+
 def charge(problem: Problem, tally: Tally, x: jax.Array, u: jax.Array) -> Tally:
     """Count one step from `x` for each running episode."""
-    running, cost = tally.outcome == RUNNING, problem.cost
-    paid = 0.0 if cost is None else jax.vmap(lambda x, u: as_vector(cost(x, u))[0])(x, u)
-    paid = jnp.where(paid < 0, -jnp.inf, paid)  # so that no sum hides it
-    return Tally(tally.outcome, tally.steps + running, tally.cost + jnp.where(running, paid, 0.0))
+    running, cost = tally.outcome == RUNNING, paid(problem, x, u)
+    cost = jnp.where(cost < 0, -jnp.inf, cost)  # so that no sum hides it
+    return Tally(tally.outcome, tally.steps + running, tally.cost + jnp.where(running, cost, 0.0))
 
 
 def audit(problem: Problem, x: Any, cost: Any) -> None:

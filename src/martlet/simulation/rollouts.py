@@ -22,7 +22,6 @@ from martlet.simulation.plant import Plant
 SLOTS = 1024  # episodes at a time
 BURST = 4  # steps between refills of the slots
 KEPT_FAILURES = 20
-LONGEST = 20_000  # steps in an episode: every running one keeps its path
 
 
 def closed_loop(

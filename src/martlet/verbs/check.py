@@ -60,6 +60,7 @@ def check(
     return Result(
         **dataclasses.asdict(finding),
         claim=sentences.proved(proof.claim, finding),
+        probability=proof.claim.probability,
         policy=Policy(proof.policy),
         proof=None if finding.failure_bound is None else proof,
         policy_sha256=sha256(Policy(proof.policy)),
@@ -83,7 +84,7 @@ def _other_problem(proof: Proof, problem: Problem | PathLike | None, probability
     if problem is None:
         return None
     claim = as_problem(problem, probability).claim()
-    names = [field.name for field in dataclasses.fields(claim)]
+    names = [field.name for field in dataclasses.fields(claim) if field.name != "cost" or proof.cost]
     different = [name for name in names if not archive.same(getattr(claim, name), getattr(proof.claim, name))]
     if different == ["probability"]:
         return (

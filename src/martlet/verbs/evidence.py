@@ -11,7 +11,12 @@ from martlet.simulation.crossings import crossing
 from martlet.verbs.result import Estimate
 from martlet.verbs.sentences import point
 
-EPISODES = 10_000
+EPISODES, STEPS = 10_000, 2_000_000  # at most, for an estimate beside a proof
+
+
+def episodes(problem: Problem, limit: int, steps: float) -> int:
+    """How many to run, if they are cut off at `limit`, and those that end by themselves take `steps`."""
+    return int(max(min(STEPS / (limit if problem.enduring else steps), EPISODES), 1024))
 
 
 def estimate(problem: Problem, count: Count) -> Estimate:

@@ -55,12 +55,15 @@ class RunFolder:
     A folder that it made goes again if the run leaves it empty.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None, overwrite: bool) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None, overwrite: bool, files: tuple[str, ...] = FILES
+    ) -> None:
         require(
             path is None or isinstance(path, str | os.PathLike),
             f"`out` must be the path of a folder, but got {path!r}.",
         )
         self.path, self._overwrite, self._held = None if path is None else Path(path), overwrite, ExitStack()
+        self._files = files
 
     def __enter__(self) -> Self:
         if self.path is None:
@@ -71,7 +74,7 @@ class RunFolder:
                     held.callback(_remove_if_empty, folder)
             self.path.mkdir(parents=True, exist_ok=True)
             held.callback(self._unlock, held.enter_context(FileLock(self.path / ".lock", timeout=0)))
-            found = [name for name in FILES if (self.path / name).exists()]
+            found = [name for name in self._files if (self.path / name).exists()]
             require(
                 self._overwrite or not found,
                 f"{self.path} already holds {', '.join(found)}. "

@@ -27,14 +27,23 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = str | os.PathLike[str]
 PolicyLike: TypeAlias = Policy | PathLike | Callable[[Any], Any]
 
+MAX = "max"
 CERTIFICATES = "auto", "neural", "table"
 
 _siblings: list[str] = []  # the modules that the last problem file imported from beside itself
 
 
-def as_problem(source: Problem | PathLike, probability: float | None) -> Problem:
-    """A Problem, the name of a built-in one, or a Python file that defines `problem`."""
-    from martlet.model.problem import Problem  # here, since it loads JAX
+def as_problem(
+    source: Problem | PathLike, probability: float | str | None, provable: bool = False
+) -> Problem:
+    """A Problem, the name of a built-in one, or a Python file that defines `problem`.
+
+    A verb that proves takes the probability MAX too. The problem then asks for a high one, to learn by.
+    """
+    from martlet.model.parameters import lifted  # here, since they load JAX
+    from martlet.model.problem import Problem
+    from martlet.model.specifications import Stability
+    from martlet.model.system import System
 
     if isinstance(source, str) and source in import_module("martlet.problems").SUMMARIES:
         source = import_module(f"martlet.problems.{source.replace('-', '_')}").problem
@@ -48,7 +57,16 @@ def as_problem(source: Problem | PathLike, probability: float | None) -> Problem
         source = names["problem"]
     if not isinstance(source, Problem):
         raise InputError(f"`problem` must be an ml.Problem(system, spec), but it is {source!r}.")
-    return source.asking(probability)
+    if isinstance(probability, str):
+        require(
+            probability == MAX, f"`probability` must be a number in (0, 1] or max, but got {probability!r}."
+        )
+        require(
+            provable and isinstance(source.system, System),
+            "`--probability max` is for `solve` and `verify` with equations. Give a number, such as 0.99.",
+        )
+        probability = None if isinstance(source.spec, Stability) else 0.999999
+    return lifted(source.asking(probability))
 
 
 def _run_file(path: Path) -> ModuleType:

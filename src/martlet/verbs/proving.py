@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from martlet.certifying.search import Search, Searching
+from martlet.certifying.strategy import Strategy
 from martlet.driver import Driver, Status, complete
+from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.kernel import archive
 from martlet.kernel.claim import Claim
@@ -48,18 +50,15 @@ def run(
     driver: Driver,
     folder: RunFolder,
     repair: bool = False,
+    safest: bool = False,
 ) -> Outcome:
     """Without `learn`, the search learns its own policies. Only `repair` lets it change a given one."""
-    scene, claim = prepare(problem, seed, driver)
+    scene, claim = prepare(problem, certificate, seed, driver)
     given = learn and learn(scene, claim)
-    search = Search(
-        Supplied(scene, given.policy, repair) if given else ThroughDynamics(scene), claim, certificate
-    )
-    result, files = conclude(
-        driver, search, search.init() if given and given.reason else pursue(search, driver, folder)
-    )
-    if problem.cost is not None and not repair:
-        result = dataclasses.replace(result, notes=(*result.notes, "`solve` did not minimise the cost."))
+    learner = Supplied(scene, given.policy, repair) if given else ThroughDynamics(scene)
+    plan = strategy(learner, claim, certificate, driver, folder)
+    state = plan.search.init() if given and given.reason else plan.safest() if safest else plan.cheapest()
+    result, files = conclude(driver, plan.search, state)
     if given is None:
         return result, files
     return dataclasses.replace(
@@ -67,18 +66,36 @@ def run(
     ), files | given.files
 
 
-def prepare(problem: Problem, seed: int, driver: Driver) -> tuple[Scene, Claim]:
+def prepare(problem: Problem, certificate: str, seed: int, driver: Driver) -> tuple[Scene, Claim]:
+    require(
+        certificate != "neural" or problem.horizon is None,
+        "A claim with a `horizon` takes a table. Drop `--certificate neural`.",
+    )
     driver.report(Status("tracing the equations"))
     claim = problem.claim()
     scene = Scene(problem, claim, seed)
-    preflight.check_cost(problem)
     preflight.check_solvable(scene, claim)
     return scene, claim
 
 
-def pursue(search: Search, driver: Driver, folder: RunFolder) -> Searching:
-    return driver.run(
-        search, lambda state: folder.write({CHECKPOINT: onnx_writer.dumps(search.policy(state))})
+def strategy(
+    learner: ThroughDynamics, claim: Claim, certificate: str, driver: Driver, folder: RunFolder
+) -> Strategy:
+    def keep(policy: Policy) -> None:
+        if not learner.frozen:
+            folder.write({CHECKPOINT: onnx_writer.dumps(policy)})
+
+    return Strategy(learner, claim, certificate, driver, keep)
+
+
+def _unbounded_cost(problem: Problem, driver: Driver) -> str:
+    if problem.enduring and problem.horizon is None:
+        return "The cost is not bounded, since these episodes never end. Give a `horizon` for a bound."
+    if driver.stopped:
+        return f"The probability is proved, but the cost is not. {driver.stopped} first."
+    return (
+        "The probability is proved, but the cost is not: it is only measured in the rollouts. A bound needs "
+        "episodes to end from wherever the noise can take them, which for Gaussian noise is every state."
     )
 
 
@@ -88,7 +105,8 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
     problem, proved = scene.problem, finding.verdict == "proved"
     if count is None:
         driver.report(Status("simulating", best_bound=finding.failure_bound))
-        limit, episodes = max(MAX_STEPS, int(5 * state.best.steps)), evidence.EPISODES if proved else SLOTS
+        limit = problem.horizon or max(MAX_STEPS, int(5 * state.best.steps))
+        episodes = evidence.episodes(problem, limit, state.best.steps) if proved else SLOTS
         rollouts = Rollouts(problem, policy.graph)
         count = complete(Census(rollouts, policy, scene.initial.uniform, episodes, limit, (scene.seed,)))
     if (
@@ -105,11 +123,13 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
         reason = f"{stopped}. {obstacles.obstacle(state, search)}"
         finding = dataclasses.replace(finding, reason=reason)
     notes = evidence.notes(problem, count)
-    if problem.cost is not None:
-        notes += ("The cost is measured in the rollouts; it is not bounded.",)
+    if problem.cost is not None and finding.verdict == "proved" and finding.expected_cost is None:
+        notes += (_unbounded_cost(problem, driver),)
+    claim = search.claim if state.proof is None or not proved else state.proof.claim
     result = Result(
         **dataclasses.asdict(finding),
-        claim=sentences.proved(search.claim, finding),
+        claim=sentences.proved(claim, finding),
+        probability=claim.probability,
         policy=policy,
         proof=None if finding.failure_bound is None else state.proof,
         policy_sha256=onnx_writer.sha256(policy),

@@ -8,9 +8,10 @@ import numpy as np
 
 from martlet.driver import Driver
 from martlet.kernel.rounding import Array
-from martlet.model.problem import Problem, Stability
+from martlet.model.problem import Problem
 from martlet.model.sampling import RegionSampler
 from martlet.model.simulator import Simulator
+from martlet.model.specifications import Stability
 from martlet.simulation.census import Census, Count
 from martlet.simulation.confidence import lower_bound
 from martlet.simulation.refutation import HEATS, RISK, Refutation
@@ -66,7 +67,7 @@ def _refuted(
     problem: Problem, failures: int, episodes: int, rate: float, where: str, failing: tuple[Array, ...]
 ) -> Judgement:
     within = sentences.within(problem.horizon)
-    misses = f"fails or does not arrive{within}" if within else "fails"
+    misses = f"fails or does not arrive{within}" if within and not problem.enduring else f"fails{within}"
     mend = (
         "let `solve` learn another policy"
         if isinstance(problem.system, Simulator)

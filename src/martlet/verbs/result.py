@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from martlet.errors import InputError
 from martlet.kernel.proof import Proof
 from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
-from martlet.verbs import hitting
+from martlet.verbs.statewise import Bounds, Certified
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Result:
 
     verdict: str  # proved, validated, refuted or unknown
     claim: str
+    probability: float | None = None  # that was asked for, or with `max` the highest that was proved
     policy_sha256: str
     policy_changed: bool = False
     change: Change | None = None
@@ -60,17 +63,39 @@ class Result:
     proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
     out: Path | None = None
 
+    @cached_property
+    def _bounds(self) -> Bounds:
+        if self.proof is None:
+            raise InputError("This result has no proved bound. That takes a proof, from `solve` or `verify`.")
+        return Bounds(self.proof)
+
+    def failure_bound_at(self, states: ArrayLike) -> Array:
+        """A proved upper bound on the chance to miss the specification, from one state or from each row.
+
+        It is 1 where nothing is proved. With `parameters`, it holds for all of their values, unless each
+        state ends with some.
+        """
+        return self._bounds.at(self._bounds.failure, states)
+
+    def certified_region(self, probability: float | None = None) -> Certified:
+        """The states from which this probability, by default the claim's, is proved."""
+        return self._bounds.region(probability)
+
+    def expected_cost_at(self, states: ArrayLike) -> Array:
+        """A proved upper bound on the mean cost, from one state or from each row; inf where there is none."""
+        return self._bounds.at(self._bounds.cost, states)
+
     def expected_steps_at(self, states: ArrayLike) -> Array:
         """A proved upper bound on the mean of T, from one state or from each row; inf where there is none.
 
         For Stability, T counts the steps to the core, a part of the target that is never left. So it bounds
         both the first entry to the target and the last. For ReachAvoid, it counts those to the target.
         """
-        return hitting.expected_steps(self.proof, states)
+        return self._bounds.at(self._bounds.steps, states)
 
     def tail_bound_at(self, states: ArrayLike, steps: float) -> Array:
         """A proved upper bound on P(T >= steps), with T as in `expected_steps_at`; 1 where there is none."""
-        return hitting.tail(self.proof, states, steps)
+        return self._bounds.tail(states, steps)
 
     def to_json(self) -> str:
         names = [

@@ -8,8 +8,9 @@ from dataclasses import replace
 from martlet.driver import Driver, Progress, Status, complete
 from martlet.formats import onnx_writer
 from martlet.model.precision import float64
-from martlet.model.problem import Problem, Stability
+from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
+from martlet.model.specifications import Stability
 from martlet.simulation.backends import open_plant
 from martlet.simulation.census import MAX_STEPS, Census, Count
 from martlet.simulation.confidence import episodes_needed, lower_bound
@@ -55,8 +56,7 @@ def simulate(
     with driver, float64():
         driver.report(Status("preparing"))
         if not isinstance(system, Simulator):
-            problem.check_equations()
-            preflight.check_cost(problem)
+            preflight.check_cost(problem.claim())
             preflight.check_starts(problem)
         with RunFolder(out, overwrite) as folder, closing(open_plant(problem, SLOTS)) as plant:
             rollouts = Rollouts(problem, policy.graph, plant)
@@ -67,6 +67,7 @@ def simulate(
             result = Result(
                 verdict=judgement.verdict,
                 claim=judgement.claim,
+                probability=problem.probability,
                 reason=judgement.reason,
                 policy=policy,
                 policy_sha256=onnx_writer.sha256(policy),
@@ -82,6 +83,8 @@ def simulate(
 def _planned(problem: Problem, census: Census) -> int:
     """How many episodes the test gets. The pilot's own episodes play no part in it."""
     pilot, usual = complete(census), 1000 if isinstance(problem.system, Simulator) else evidence.EPISODES
+    if problem.enduring and problem.horizon is None:
+        return census.episodes
     needed, missed = episodes_needed(problem.probability), pilot.episodes - pilot.successes
     if needed > MAX_EPISODES or lower_bound(missed, pilot.episodes) > 1 - problem.probability:
         return usual
@@ -93,7 +96,13 @@ def _judge(problem: Problem, census: Census, count: Count, driver: Driver) -> Ju
     if driver.stopped:
         advice = "Run it again, to its end." if driver.interrupted else "Try a longer `--timeout`."
         return Judgement("unknown", reason=f"{driver.stopped} before the test was over. {advice}")
-    claim = sentences.measured(problem.horizon, evidence.estimate(problem, count))
+    claim = sentences.measured(problem, evidence.estimate(problem, count))
+    if problem.enduring and problem.horizon is None:
+        return Judgement(
+            "unknown",
+            reason=f"Rollouts can never establish safety for ever; {count.successes:,} of {count.episodes:,} "
+            f"last for {census.limit:,} steps. Use `verify` for a proof, or give a `horizon`.",
+        )
     if low >= p:  # never for p = 1, and so never for stability
         return Judgement("validated", claim)
     return Judgement("unknown", claim, _shortfall(problem, census, count), count.failing)

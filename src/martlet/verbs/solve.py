@@ -12,11 +12,12 @@ from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.learning.reinforcement import methods
 from martlet.model.precision import float64
-from martlet.model.problem import Problem, ReachAvoid, Stability
+from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
+from martlet.model.specifications import ReachAvoid, Stability
 from martlet.verbs import proving, ranking, validating
 from martlet.verbs.folder import POLICY, RunFolder
-from martlet.verbs.loading import PathLike, as_certificate, as_count, as_problem, time_limit
+from martlet.verbs.loading import MAX, PathLike, as_certificate, as_count, as_problem, time_limit
 from martlet.verbs.reinforcing import Course
 from martlet.verbs.result import Result
 
@@ -31,7 +32,7 @@ def solve(
     *,
     out: PathLike | None = None,
     seed: int = 0,
-    probability: float | None = None,
+    probability: float | str | None = None,
     timeout: float | None = None,
     method: str | None = None,
     certificate: str = "auto",
@@ -43,12 +44,13 @@ def solve(
 
     `out` is a folder for result.json, policy.onnx and proof.martlet; it may hold an earlier run only with
     `overwrite`. At `timeout` seconds, or at Ctrl-C, the verdict is `unknown`, with the best policy so far.
+    With a cost, it is the cheapest that can be proved; with `probability="max"`, the safest.
     `steps` fixes how long reinforcement learning trains.
     """
     driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
     steps = None if steps is None else as_count("steps", steps, 1)
     certificate = as_certificate(certificate)
-    problem = as_problem(problem, probability)
+    problem = as_problem(problem, probability, provable=True)
     driver.timeout, simulated = timeout or time_limit(problem), isinstance(problem.system, Simulator)
     require(
         certificate == "auto" or not simulated,
@@ -67,7 +69,14 @@ def solve(
             if paper:
                 learn = partial(ranking.learn, paper, driver, folder)
             result, files = proving.run(
-                problem, learn, certificate, seed, driver, folder, repair=bool(course)
+                problem,
+                learn,
+                certificate,
+                seed,
+                driver,
+                folder,
+                repair=bool(course),
+                safest=probability == MAX and problem.probability < 1,
             )
         result = dataclasses.replace(result, method=method, out=folder.path, seconds=driver.seconds)
         folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
@@ -82,9 +91,7 @@ def _paper(problem: Problem, name: str, steps: int | None) -> rsm.Settings | Non
         not isinstance(problem.system, Simulator),
         "The method rsm needs equations. For a Simulator, use rapcpo.",
     )
-    require(
-        isinstance(problem.spec, Stability), "The method rsm is for Stability. For ReachAvoid, use dynamics."
-    )
+    require(isinstance(problem.spec, Stability), "The method rsm is for Stability. Otherwise, use dynamics.")
     require(
         steps is None, "The method rsm counts PPO iterations. Drop `steps`, and write such as rsm:ppo=30."
     )
@@ -104,8 +111,8 @@ def _reinforcement(problem: Problem, name: str, steps: int | None) -> Method | N
         return None
     method = methods.parse(name)
     require(
-        isinstance(problem.spec, ReachAvoid),
-        f"The method {name} is for ReachAvoid. For Stability, use dynamics or rsm.",
+        isinstance(problem.spec, ReachAvoid) or simulated,
+        f"With equations, the method {name} is for ReachAvoid. Use dynamics, or for Stability rsm.",
     )
     require(
         simulated or method.purse is None,

@@ -11,7 +11,7 @@ from martlet.learning.reinforcement.selection import Selection
 from martlet.learning.reinforcement.training import Trainer, Training
 from martlet.simulation.census import Count
 from martlet.simulation.confidence import lower_bound
-from martlet.verbs import evidence, preflight, sentences
+from martlet.verbs import evidence, sentences
 from martlet.verbs.folder import CURVE
 from martlet.verbs.reinforcing import TRAINING_SHARE, Course, curve
 from martlet.verbs.result import Result
@@ -26,7 +26,6 @@ def run(course: Course) -> tuple[Result, dict[str, bytes]]:
     require(
         p < 1, "No number of episodes validates probability 1. Ask for less, such as `--probability 0.999`."
     )
-    preflight.check_length(problem.horizon or 0)
     with course.trainer(p) as trainer:
         _require_affordable(course, trainer)
         training, choosing = course.learn(trainer)
@@ -43,7 +42,8 @@ def run(course: Course) -> tuple[Result, dict[str, bytes]]:
     passed = census.done(count) and estimate.probability_low >= p
     result = Result(
         verdict="validated" if passed else "unknown",
-        claim=sentences.measured(problem.horizon, estimate) if census.done(count) else sentences.NOTHING,
+        claim=sentences.measured(problem, estimate) if census.done(count) else sentences.NOTHING,
+        probability=p,
         reason=None if passed else _obstacle(course, training, count),
         policy=best.policy,
         policy_sha256=onnx_writer.sha256(best.policy),

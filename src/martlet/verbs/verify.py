@@ -7,7 +7,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from martlet.certifying.search import Search
+from martlet.certifying.strategy import Strategy
 from martlet.driver import Driver, Progress, Status
 from martlet.errors import require
 from martlet.formats import onnx_writer
@@ -23,6 +23,7 @@ from martlet.simulation.census import MAX_STEPS, Census
 from martlet.verbs import evidence, obstacles, preflight, proving, sentences
 from martlet.verbs.folder import POLICY, RunFolder
 from martlet.verbs.loading import (
+    MAX,
     PathLike,
     PolicyLike,
     as_certificate,
@@ -47,7 +48,7 @@ def verify(
     repair: bool = False,
     out: PathLike | None = None,
     seed: int = 0,
-    probability: float | None = None,
+    probability: float | str | None = None,
     timeout: float | None = None,
     certificate: str = "auto",
     max_steps: int = MAX_STEPS,
@@ -63,7 +64,11 @@ def verify(
     certificate, limit = as_certificate(certificate), as_count("max_steps", max_steps, 1)
     require(isinstance(repair, bool), f"`repair` must be True or False, but got {repair!r}.")
     preflight.check_length(limit)
-    problem = as_problem(problem, probability)
+    problem = as_problem(problem, probability, provable=True)
+    limit, safest = problem.horizon or limit, probability == MAX and problem.probability < 1
+    require(
+        not (safest and repair), "`repair` needs a probability to aim for. Give a number in place of max."
+    )
     driver.timeout, system = timeout or time_limit(problem), problem.system
     require(
         not isinstance(system, Simulator),
@@ -79,9 +84,12 @@ def verify(
         "`repair` adjusts a policy's matrices, and this one has none. Write its gains as a matrix product.",
     )
     with driver, float64(), RunFolder(out, overwrite) as folder:
-        scene, claim = proving.prepare(problem, seed, driver)
-        search = Search(Supplied(scene, policy, limit=limit), claim, certificate)
-        result, files = _unchanged(search, policy, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
+        scene, claim = proving.prepare(problem, certificate, seed, driver)
+        plan = proving.strategy(Supplied(scene, policy, limit=limit), claim, certificate, driver, folder)
+        if safest:
+            result, files = proving.conclude(driver, plan.search, plan.safest())
+        else:
+            result, files = _unchanged(plan, policy, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
         if repair and result.verdict != "proved":
             result, files = _repaired(scene, claim, certificate, driver, folder, (result, files))
         result = replace(result, out=folder.path, seconds=driver.seconds)
@@ -89,21 +97,23 @@ def verify(
     return result
 
 
-def _unchanged(search: Search, policy: Policy, limit: int, driver: Driver, share: float) -> proving.Outcome:
+def _unchanged(plan: Strategy, policy: Policy, limit: int, driver: Driver, share: float) -> proving.Outcome:
     """Rollouts come first, since a policy that fails or hovers is found out far sooner than a search ends."""
+    search = plan.search
     scene, rollouts = search.scene, search.learner.rollouts
     driver.report(Status("simulating"))
     state = search.step(search.init())
-    length = np.mean([len(path) for path in state.best.paths])
+    length = limit if scene.enduring else np.mean([len(path) for path in state.best.paths])
     episodes = int(np.clip(STEPS_SIMULATED // length, rollouts.plant.slots, evidence.EPISODES))
     census = Census(rollouts, policy, scene.initial.uniform, episodes, limit, (scene.seed, 1))
     count = driver.run(census)
     hovering = obstacles.hovering(count, limit, search.claim.allowed_failure)
-    suspect = count.failures or state.best.failed or state.best.adrift
+    failed = max(count.failures / max(count.episodes, 1), state.best.failed)
+    suspect = failed > 0.8 * search.claim.allowed_failure or state.best.adrift
     if not (suspect or hovering):
         state = driver.run(search, state=state, share=share, pause=search.laborious)
-    if state.finding.verdict == "proved":
-        return proving.conclude(driver, search, state, count)
+    if state.proved:
+        return proving.conclude(driver, search, plan.with_cost(search.rest(state)), count)
     refuted = (
         None
         if hovering and not suspect
@@ -111,9 +121,9 @@ def _unchanged(search: Search, policy: Policy, limit: int, driver: Driver, share
     )
     if not (refuted or hovering):
         state = driver.run(search, state=state, share=share)
-        if state.finding.verdict != "proved" and state.suspects is not None:
+        if not state.proved and state.suspects is not None:
             refuted = refute(scene.problem, census, count, driver, scene.seed + 1, state.suspects)
-    result, files = proving.conclude(driver, search, state, count)
+    result, files = proving.conclude(driver, search, plan.with_cost(search.rest(state)), count)
     if refuted:
         return replace(
             result, verdict=refuted.verdict, claim=refuted.claim, reason=refuted.reason
@@ -127,9 +137,9 @@ def _repaired(
 ) -> proving.Outcome:
     """A repair that is not proved is not handed over."""
     given, files = before
-    search = Search(Repairing(scene, given.policy), claim, certificate)
-    state = proving.pursue(search, driver, folder)
-    result, proof = proving.conclude(driver, search, state)
+    plan = proving.strategy(Repairing(scene, given.policy), claim, certificate, driver, folder)
+    state = plan.cheapest()
+    result, proof = proving.conclude(driver, plan.search, state)
     if result.verdict != "proved":
         note = f"No repair was proved, so this result is about the policy as it was given. {result.reason}"
         return replace(given, notes=(*given.notes, note)), files

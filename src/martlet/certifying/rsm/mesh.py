@@ -38,6 +38,6 @@ def discretise(claim: Claim, tau: float | None, rng: np.random.Generator) -> Mes
     for numbers in np.array_split(rng.permutation(side**n), side**n // USUAL_POINTS + 1):
         index = np.stack(np.unravel_index(numbers, [side] * n), axis=1)
         lo, hi = (low + (high - low) * (index + end) / side for end in (0, 1))
-        inside = np.broadcast_to(claim.target.contains(intervals(lo, hi)), (1, len(lo)))[0]
+        inside = np.broadcast_to(claim.arrived(intervals(lo, hi)), (1, len(lo)))[0]
         kept.append((lo + hi)[~inside] / 2)
     return Mesh(tau, np.concatenate(kept))

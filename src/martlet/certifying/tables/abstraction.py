@@ -9,8 +9,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from martlet.certifying.cells import Cells, Tree, join
+from martlet.kernel.claim import Claim
 from martlet.kernel.inequality import Inequality, Spread
 from martlet.kernel.noise import Pieces
+from martlet.kernel.regions import Region
 from martlet.kernel.rounding import Array
 
 
@@ -60,6 +62,11 @@ class Abstraction:
             moves,
             tree.touching(moves.lo, moves.hi),
         )
+
+    def meeting(self, region: Region, claim: Claim) -> Array:
+        """The cells that may hold states of the region."""
+        cells = self.cells.at(np.unique(self.tree.touching(*region.cover(*claim.whole)).indices))
+        return cells.number[region.may_meet(Inequality.cells(cells.lo, cells.hi, 0))[0]]
 
     def refined(self, inequality: Inequality, kept: Array, chosen: Array, axis: Array) -> Abstraction:
         """Halve each chosen cell along its axis, where the noise's coordinates follow the state's.

@@ -7,8 +7,10 @@ import numpy as np
 from martlet.certifying.cells import Cells, Tree, blame, join
 from martlet.certifying.tables.abstraction import Abstraction
 from martlet.certifying.tables.chain import Chain
+from martlet.certifying.terrain import Terrain
+from martlet.kernel.certificates import Table
 from martlet.kernel.claim import Claim
-from martlet.kernel.inequality import Spread
+from martlet.kernel.inequality import STEPS, Inequality, Row, Spread
 from martlet.kernel.noise import MAX_DEPTH
 from martlet.kernel.regions import Box, leaves
 from martlet.kernel.rounding import Array
@@ -18,7 +20,14 @@ GROWTH = 0.5  # of the unsettled part, in a round
 LOST = 0.999  # the value from which a cell's own size, more than its successors' values, is likely at fault
 
 
-def first_cells(claim: Claim, visited: Array, sensitivity: Array) -> tuple[Tree, Cells]:
+def surveyor(claim: Claim, kind: str, terrain: Terrain, core: Row | None = None) -> Inequality:
+    """An inequality that serves only to give successors."""
+    flat = Table(claim.states, Tree(1).partition(), np.zeros(1))
+    row = Row(kind, flat, stage=float(kind == STEPS), reach=terrain.reach(claim))
+    return Inequality(claim, terrain.policy, row, core)
+
+
+def first_cells(claim: Claim, terrain: Terrain) -> tuple[Tree, Cells]:
     """The sides of the regions' boxes are sides of cells, and cells on the policy's paths start smaller."""
     tree, cells = Tree.planted(*claim.whole, claim.noise_size)
 
@@ -26,15 +35,15 @@ def first_cells(claim: Claim, visited: Array, sensitivity: Array) -> tuple[Tree,
         grown, halves = tree.cut(cells.at(chosen), axis, at)
         return grown, join(cells.at(~chosen), halves)
 
-    for box in leaves(claim.target if claim.unsafe is None else claim.target | claim.unsafe):
+    for box in (leaf for part in (claim.target, claim.unsafe) if part is not None for leaf in leaves(part)):
         if isinstance(box, Box) and tree.boxes < FIRST_CELLS:
             for axis, at in (*enumerate(box.low), *enumerate(box.high)):
                 chosen = ((cells.lo < box.high) & (cells.hi > box.low)).all(axis=1)
                 chosen &= (cells.lo[:, axis] < at) & (at < cells.hi[:, axis])
                 tree, cells = cut(chosen, np.full(chosen.sum(), axis), np.full(chosen.sum(), at))
-    visited = visited[:: len(visited) // 512 + 1]
+    visited = terrain.visited[:: len(terrain.visited) // 512 + 1]
     while len(cells.number) < FIRST_CELLS:
-        widths = (cells.hi - cells.lo) * sensitivity
+        widths = (cells.hi - cells.lo) * terrain.sensitivity
         size = widths.max(axis=1) * np.where(
             np.isin(cells.number, tree.touching(visited, visited).indices), 4, 1
         )
@@ -49,8 +58,7 @@ def choose(
     values: Array,
     unsettled: Array,
     begun: Array,
-    sensitivity: Array,
-    steps: float,
+    terrain: Terrain,
     averaging: bool,
 ) -> tuple[Array, Array]:
     """The cells to halve, the most urgent first, and the state or noise coordinate for each.
@@ -59,9 +67,9 @@ def choose(
     `begun` cells often pass through. Without `averaging`, pieces of noise only help to tighten its bounds.
     """
     odds, cells, facts = chain.astray(values), system.cells.at(chain.cells), system.facts
-    backward, widths, span = odds.T, cells.hi - cells.lo, system.span
+    backward, widths, span, sensitivity = odds.T, cells.hi - cells.lo, system.span, terrain.sensitivity
     visits = begun = begun / max(begun.sum(), 1)
-    for _ in range(int(steps) + 20):
+    for _ in range(int(terrain.steps) + 20):
         visits = begun + backward @ visits
     # A coordinate matters as much as the touched cells are thin in it, since that is why they were cut.
     thinness = odds @ (1 / (widths * sensitivity + 1e-30))

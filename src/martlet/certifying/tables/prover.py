@@ -3,7 +3,7 @@
 That needs no training, and copes with jumps and with real risk. Each round finds how likely the cells that
 can be reached are to fail or never arrive, and halves some of those that are too likely. Once the starts
 pass, the table gets the steps row if no noise can do harm, and else the probability row. A core is the
-greatest set of cells that is never left.
+greatest set of cells that is never left. For Safety, it takes the place of the target.
 """
 
 from __future__ import annotations
@@ -14,17 +14,16 @@ from typing import Any
 import numpy as np
 
 from martlet.certifying.attempt import Attempt
-from martlet.certifying.cells import Tree
 from martlet.certifying.refinement import split_starts
 from martlet.certifying.tables import division, iteration
 from martlet.certifying.tables.abstraction import Abstraction
 from martlet.certifying.tables.chain import Chain
+from martlet.certifying.terrain import Terrain
 from martlet.driver import Status
 from martlet.kernel.certificates import Table
-from martlet.kernel.claim import STABILITY, Claim
-from martlet.kernel.graph import Graph
+from martlet.kernel.claim import SAFETY, STABILITY, Claim
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
-from martlet.kernel.noise import MAX_REACH, Gaussian
+from martlet.kernel.noise import Gaussian
 from martlet.kernel.proof import Obligation, Proof
 from martlet.kernel.rounding import Array
 
@@ -34,10 +33,7 @@ LINKS_PER_WORK = 150  # in a round
 
 @dataclass(frozen=True, kw_only=True)
 class Tabling(Attempt):
-    policy: Graph
-    visited: Array  # states on the policy's paths
-    sensitivity: Array  # 1 over how far a step moves each coordinate
-    steps: float  # that slow episodes take
+    terrain: Terrain
     budget: float  # of work
     core: Obligation | None = None
     system: Abstraction | None = None
@@ -52,19 +48,8 @@ class TableProver:
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
 
-    def init(self, policy: Graph, paths: tuple[Array, ...], steps: float, budget: float) -> Tabling:
-        half = (self._claim.states.high - self._claim.states.low) / 2
-        moves = np.nan_to_num(np.concatenate([np.diff(path, axis=0) for path in paths])).clip(-half, half)
-        pace = np.sqrt((moves**2).sum(axis=0) / max(len(moves), 1)).clip(0.004 * half, 0.3 * half)
-        visited = np.concatenate([path[: max(len(path) - 1, 1)] for path in paths])
-        return Tabling(
-            policy=policy,
-            visited=visited,
-            sensitivity=1 / pace,
-            steps=steps,
-            budget=budget,
-            values=np.ones(1),
-        )
+    def init(self, terrain: Terrain, budget: float) -> Tabling:
+        return Tabling(terrain=terrain, budget=budget, values=np.ones(1))
 
     def status(self, state: Tabling) -> Status:
         return Status(
@@ -75,26 +60,20 @@ class TableProver:
         return self._claim.kind == STABILITY and state.core is None
 
     def _inequality(self, state: Tabling, row: Row | None = None) -> Inequality:
-        """Without a row, one that serves only to give successors."""
-        claim = self._claim
-        kind = STAY if self._staying(state) else STEPS if claim.probability == 1 else PROBABILITY
-        row = row or Row(
-            kind, Table(claim.states, Tree(1).partition(), np.zeros(1)), stage=float(kind == STEPS)
-        )
-        # Over a whole episode, the Gaussian tails must weigh well below the failure probability allowed.
-        reach = int(np.sqrt(2 * np.log(30 * (state.steps + 1) / max(claim.allowed_failure, 1e-15)))) + 1
-        core = None if state.core is None else state.core.row
-        return Inequality(claim, state.policy, replace(row, reach=min(reach, MAX_REACH)), core)
+        claim, core = self._claim, None if state.core is None else state.core.row
+        sure = claim.probability == 1 or (claim.kind == SAFETY and core is None)
+        kind = STAY if self._staying(state) else STEPS if sure else PROBABILITY
+        plain = division.surveyor(claim, kind, state.terrain, core)
+        return plain if row is None else replace(plain, row=replace(row, reach=plain.row.reach))
 
     def _starts(self, state: Tabling, system: Abstraction) -> Array:
-        region = self._claim.target if self._staying(state) else self._claim.initial
-        cells = system.cells.at(np.unique(system.tree.touching(*region.cover(*self._claim.whole)).indices))
-        return cells.number[region.may_meet(Inequality.cells(cells.lo, cells.hi, 0))[0]]
+        claim = self._claim
+        return system.meeting(self._inequality(state).home if self._staying(state) else claim.initial, claim)
 
     def step(self, state: Tabling) -> Tabling:
         state, system, allowed = replace(state, proof=None), state.system, self._allowed(state)
         if system is None:
-            tree, cells = division.first_cells(self._claim, state.visited, state.sensitivity)
+            tree, cells = division.first_cells(self._claim, state.terrain)
             system = Abstraction.of(self._inequality(state), tree, cells, slice(None))
             return replace(
                 state, system=system, values=np.ones(tree.boxes), work=state.work + len(cells.number)
@@ -109,7 +88,9 @@ class TableProver:
                     state, core=self._obligation(state, system, STAY, values, level=0.5), system=None
                 )
         else:
-            values[chain.cells], work, _ = iteration.chances(chain, values[chain.cells], state.steps)
+            if self._claim.kind == SAFETY:  # cells that no noise leads from to harm are as good as a target
+                values[chain.cells] *= chain.leading_to(~chain.free & (values[chain.cells] > 0))
+            values[chain.cells], work, _ = iteration.chances(chain, values[chain.cells], state.terrain.steps)
             state, worst = replace(state, work=state.work + work), values[starts].max()
             due = state.work > 3 * state.offered or self._spent(state, system)
             if worst <= 0.997 * allowed or (allowed and worst < 0.9 and due):
@@ -141,9 +122,8 @@ class TableProver:
     def _refine(self, state: Tabling, system: Abstraction, chain: Chain, starts: Array) -> Tabling:
         inequality, allowed, values = self._inequality(state), self._allowed(state), state.values[chain.cells]
         unsettled, begun = values > 1e-3 * allowed, np.isin(chain.cells, starts) & (values > allowed / 2)
-        chosen, axis = division.choose(
-            system, chain, values, unsettled, begun, state.sensitivity, state.steps, not self._staying(state)
-        )
+        averaging = not self._staying(state) and (self._claim.kind != SAFETY or not values.all())
+        chosen, axis = division.choose(system, chain, values, unsettled, begun, state.terrain, averaging)
         if len(chosen):
             state = replace(state, stuck=(inequality.row.kind, system.cells.at(chosen[:1]).centres[0]))
         worst = starts[np.argsort(-state.values[starts], kind="stable")[:32]]
@@ -174,11 +154,16 @@ class TableProver:
             system.cells.at(system.tree.leaves),
             state.values.copy(),
         )
+        if self._claim.kind == SAFETY:
+            core = self._obligation(state, system, STAY, 1.0 * (values > 0), level=0.5)
+            state = replace(state, core=core)
+            if sure:
+                return self._proposed(state, (core,))
         known = values[cells.number] == 0 if sure else values[cells.number] < 1
         whole = Abstraction.of(self._inequality(state), system.tree, cells, known)
         chain = Chain.of(whole, starts, np.ones(len(values), bool))
-        stage = 1.0 if sure else 1e-3 * self._claim.allowed_failure / (state.steps + 10)
-        found = iteration.settle(chain, values[chain.cells], state.steps, stage, sure)
+        stage = 1.0 if sure else 1e-3 * self._claim.allowed_failure / (state.terrain.steps + 10)
+        found = iteration.settle(chain, values[chain.cells], state.terrain.steps, stage, sure)
         work = state.work + found.work + chain.links.nnz / LINKS_PER_WORK + known.sum()
         # Choices that are held fixed can hide a slow or a risky way. The rounds go on from what this found.
         harmless = values[chain.cells] == 0
@@ -192,7 +177,9 @@ class TableProver:
         table[chain.cells] = found.values if sure else np.log(found.values)
         row = {"level": level, "stage": 0.999 * found.stage} if sure else {}
         obligation = self._obligation(state, system, STEPS if sure else PROBABILITY, table, **row)
-        cuts, bound, _ = split_starts(self._inequality(state, obligation.row), state.sensitivity)
-        obligations = (obligation,) if state.core is None else (state.core, obligation)
-        bound = 0.0 if sure and bound < np.inf else bound
-        return replace(state, proof=Proof(self._claim, state.policy, obligations, cuts), bound=bound)
+        return self._proposed(state, (obligation,) if state.core is None else (state.core, obligation))
+
+    def _proposed(self, state: Tabling, obligations: tuple[Obligation, ...]) -> Tabling:
+        inequality = Inequality(self._claim, state.terrain.policy, *(o.row for o in reversed(obligations)))
+        cuts, bound, _ = split_starts(inequality, state.terrain.sensitivity)
+        return replace(state, proof=Proof(self._claim, inequality.policy, obligations, cuts), bound=bound)

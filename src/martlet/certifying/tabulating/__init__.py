@@ -1,0 +1,1 @@
+"""Tables that are swept as a whole: for additive noise, for a horizon, and for the cost."""
