@@ -11,7 +11,7 @@ import pytest
 import martlet as ml
 from martlet.cli.sweep import parse_seeds
 from martlet.kernel.chunks import usable_cpus
-from martlet.verbs import sweep_job
+from martlet.verbs import sweep_job, sweep_process
 from martlet.verbs.sweep_pool import shares
 
 # In place of `martlet solve`: it notes its call, lets the problem file edit a result, and saves that.
@@ -154,7 +154,7 @@ def test_a_file_that_changes_during_the_sweep_gives_no_result(calls):
 @posix
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, None])
 def test_stopping_ends_the_processes_and_keeps_what_finished(calls, monkeypatch, how):
-    monkeypatch.setattr(sweep_job, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(sweep_process, "GRACE_SECONDS", 0.1)
     Path("a.py").write_text("while not Path('pid').exists(): time.sleep(0.01)")
     Path("b.py").write_text(
         "signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
@@ -174,6 +174,13 @@ def test_stopping_ends_the_processes_and_keeps_what_finished(calls, monkeypatch,
     assert table()[0]["verdict"] == "proved"
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_a_run_that_hangs_is_stopped(calls, monkeypatch):
+    monkeypatch.setattr(sweep_job, "SPARE_SECONDS", 0.0)
+    Path("a.py").write_text("time.sleep(600)")
+    (row,) = ml.sweep("a.py", out="out", timeout=0.1).rows
+    assert row.verdict == "error" and "hung: it was stopped after 0.2 s" in row.reason
 
 
 def test_no_run_starts_after_an_interruption(calls, martlet, monkeypatch):

@@ -1,4 +1,4 @@
-"""One run of a sweep: what is asked, the process that does it, and the row that it leaves."""
+"""One run of a sweep: what is asked, and the row that it leaves."""
 
 from __future__ import annotations
 
@@ -7,9 +7,6 @@ import hashlib
 import json
 import os
 import re
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,11 +16,12 @@ from typing import Any
 
 from martlet.driver import INTERRUPTED
 from martlet.verbs.folder import RESULT, RunFolder
+from martlet.verbs.sweep_process import LOG, MARTLET, execute
 
-SOLVE = [sys.executable, "-P", "-m", "martlet", "solve"]  # -P: no imports from the working folder
-LOG, ROW = "log.txt", "row.json"
+SOLVE = [*MARTLET, "solve"]
+ROW = "row.json"
 ERROR = "error"
-POLL_SECONDS, GRACE_SECONDS = 0.02, 5.0
+LONGEST_DEFAULT_TIMEOUT, SPARE_SECONDS = 1800.0, 300.0
 _MEASURED = "episodes", "successes", "probability_low", "mean_cost", "mean_cost_success"
 
 
@@ -90,9 +88,34 @@ class Job:
         words += [f"p{self.probability}" if self.probability else "", f"seed{self.seed}", key[:12]]
         return self.out / "-".join(filter(None, words))
 
+    @property
+    def patience(self) -> float:
+        """Seconds after which its process counts as hung. `solve` looks at the clock only between steps."""
+        return 2 * (self.timeout or LONGEST_DEFAULT_TIMEOUT) + SPARE_SECONDS
+
     def row(self, **found: Any) -> Row:
         asked = {name: value for name, value in vars(self).items() if name in Row.__dataclass_fields__}
         return Row(**{**asked, "folder": self.folder, **found})
+
+    def error(self, reason: str) -> Row:
+        return self.row(verdict=ERROR, reason=reason)
+
+    def finding(self, result: dict[str, Any]) -> Row:
+        """The row for this result.json."""
+        if any(INTERRUPTED in text for text in (result["reason"] or "", *result["notes"])):
+            return self.error(f"{INTERRUPTED}.")
+        return self.row(
+            method=self.method or result.get("method"),
+            **{name: result.get(name) for name in ("training_steps", "paper_test_seconds")},
+            **{name: result[name] for name in ("verdict", "failure_bound", "reason")},
+            **{name: (result["estimate"] or {}).get(name) for name in _MEASURED},
+        )
+
+    def outdated(self) -> Row | None:
+        """An error, if the problem's file is no longer the one that was asked for."""
+        if self.file is None or sha256(self.file) == self.problem_sha256:
+            return None
+        return self.error(f"{self.problem} changed during the sweep. Start the sweep again.")
 
 
 class SweepFolder(RunFolder):
@@ -118,104 +141,34 @@ def saved_rows(out: Path) -> dict[Path, Row]:
     return rows
 
 
-def run(job: Job, stopped: Callable[[], bool]) -> Row:
-    """Run it in a process of its own, until it ends or `stopped()`. Whatever goes wrong becomes the row."""
+def record(job: Job, attempt: Callable[[], Row]) -> Row:
+    """Make its folder, fill that by `attempt`, and save the row there."""
     try:
         job.folder.mkdir(exist_ok=True)
-        row = _attempt(job, stopped)
+        row = attempt()
     except OSError as error:
-        row = job.row(verdict=ERROR, reason=f"The run could not be made: {error}.")
+        row = job.error(f"The run could not be made: {error}.")
     if job.folder.is_dir():
         fields = {name: value for name, value in vars(row).items() if name != "folder"}
         SweepFolder(job.folder).save(ROW, json.dumps(fields, indent=2) + "\n")
     return row
 
 
-def _attempt(job: Job, stopped: Callable[[], bool]) -> Row:
-    changed = job.row(verdict=ERROR, reason=f"{job.problem} changed during the sweep. Start the sweep again.")
-    if _changed(job):
-        return changed
+def run(job: Job, stopped: Callable[[], bool], **options: Any) -> Row:
+    """Run it in a process of its own, until it ends or `stopped()`. Whatever goes wrong becomes the row.
+
+    The `options` are those of `execute`.
+    """
+    return record(job, lambda: job.outdated() or _solve(job, stopped, options))
+
+
+def _solve(job: Job, stopped: Callable[[], bool], options: dict[str, Any]) -> Row:
     (job.folder / RESULT).unlink(missing_ok=True)
     command = [*SOLVE, *job.arguments, f"--out={job.folder}", "--overwrite", "--json"]
-    environment, start = os.environ | {"PYTHONIOENCODING": "utf-8"}, time.monotonic()
-    with (job.folder / LOG).open("wb") as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-    try:
-        peak_mb = _wait(process, stopped)
-    finally:
-        _stop(process)
-    seconds = round(time.monotonic() - start, 2)
-    if stopped():  # whatever its verdict, since it may have been cut short
-        row = job.row(verdict=ERROR, reason=f"{INTERRUPTED}.")
-    else:
-        row = changed if _changed(job) else _outcome(job, process.returncode)
-    return dataclasses.replace(row, seconds=seconds, peak_mb=peak_mb)
-
-
-def _changed(job: Job) -> bool:
-    return job.file is not None and sha256(job.file) != job.problem_sha256
-
-
-def _wait(process: subprocess.Popen[bytes], stopped: Callable[[], bool]) -> float | None:
-    """Until it ends or `stopped()`. Returns its peak megabytes, where the platform tells."""
-    while not stopped():
-        if sys.platform == "win32":
-            if process.poll() is not None:
-                break
-        else:
-            ended, status, usage = os.wait4(process.pid, os.WNOHANG)
-            if ended:
-                import resource
-
-                process.returncode = os.waitstatus_to_exitcode(status)
-                if sys.platform == "darwin":
-                    return round(usage.ru_maxrss / 1e6, 1)
-                # Linux counts a child's peak from its parent's, which hides any lower one.
-                hidden = usage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-                return None if hidden else round(usage.ru_maxrss * 1024 / 1e6, 1)
-        time.sleep(POLL_SECONDS)
-    return None
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """If it still runs, it has a moment to save what it has."""
-    process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(GRACE_SECONDS)
-    process.kill()
-    process.wait()
-
-
-def _outcome(job: Job, code: int) -> Row:
-    # From the file, since native libraries may print on standard output too.
-    result = None
-    if code in (0, 1, 3):
+    end, result = execute(command, job.folder / LOG, job.patience, stopped, **options), None
+    if end.answered:
+        # From the file, since native libraries may print on standard output too.
         with suppress(FileNotFoundError, ValueError):
             result = json.loads((job.folder / RESULT).read_bytes())
-    if result is None:
-        return job.row(verdict=ERROR, reason=_failure(code, job.folder / LOG))
-    if any(INTERRUPTED in text for text in (result["reason"] or "", *result["notes"])):
-        return job.row(verdict=ERROR, reason=f"{INTERRUPTED}.")
-    return job.row(
-        method=job.method or result.get("method"),
-        **{name: result.get(name) for name in ("training_steps", "paper_test_seconds")},
-        **{name: result[name] for name in ("verdict", "failure_bound", "reason")},
-        **{name: (result["estimate"] or {}).get(name) for name in _MEASURED},
-    )
-
-
-def _failure(code: int, log: Path) -> str:
-    """Why a process left no result, in one line."""
-    if code < 0:
-        memory = " If memory ran out, lower `--jobs`." if code == -9 else ""
-        return f"The run was killed by signal {-code}.{memory}"
-    if code == 130:
-        return f"{INTERRUPTED}."
-    with log.open("rb") as file:
-        file.seek(max(log.stat().st_size - 65536, 0))
-        text = file.read().decode(errors="replace")
-    if code == 2 and len(parts := re.split("(?m)^[Ee]rror: ", text)) > 1:
-        return " ".join(parts[-1].split())
-    raised = re.findall(r"(?m)^[\w.]+(?:Error|Exception)\b.*", text)
-    cause = f" ({raised[-1].strip()})" if raised else ""
-    return f"The run ended with exit code {code} and no result{cause}. See {LOG} in its folder."
+    row = job.outdated() or (job.error(end.failure()) if result is None else job.finding(result))
+    return dataclasses.replace(row, seconds=end.seconds, peak_mb=end.peak_mb)

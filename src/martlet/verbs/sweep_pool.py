@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 from martlet.kernel.chunks import usable_cpus
@@ -22,6 +22,34 @@ def shares(cpus: Sequence[int], workers: int) -> list[Sequence[int]]:
     return [cpus[edges[i] : max(edges[i + 1], edges[i] + 1)] for i in range(workers)]
 
 
+class Cpus:
+    """This machine's CPUs, split among so many processes at a time."""
+
+    def __init__(self, workers: int) -> None:
+        self._all = usable_cpus()
+        self._free: SimpleQueue[Sequence[int]] = SimpleQueue()
+        for share in shares(self._all, workers):
+            self._free.put(share)
+
+    @contextmanager
+    def share(self) -> Iterator[None]:
+        """Wait for a free one. The processes that this thread starts meanwhile are bound to it."""
+        share = self._free.get()
+        try:
+            _bind(share)
+            yield
+        finally:
+            _bind(self._all)
+            self._free.put(share)
+
+
+def _bind(cpus: Sequence[int]) -> None:
+    # This binds the calling thread alone. Its processes inherit that, before they have any threads.
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setaffinity(0, cpus)
+
+
 def run_all(
     jobs: Sequence[Job], workers: int, interrupted: Callable[[], bool], ended: Callable[[Row], None]
 ) -> None:
@@ -29,23 +57,16 @@ def run_all(
     if not jobs:
         return
     workers, leaving = min(workers, len(jobs)), threading.Event()
-    free: SimpleQueue[Sequence[int]] = SimpleQueue()
-    for share in shares(usable_cpus(), workers):
-        free.put(share)
-
-    def take_share() -> None:
-        # This binds the calling thread alone. Its processes inherit that, before they have any threads.
-        if sys.platform == "linux":
-            with suppress(OSError):
-                os.sched_setaffinity(0, free.get())
+    cpus = Cpus(workers)
 
     def stopped() -> bool:
         return leaving.is_set() or interrupted()
 
     def work(job: Job) -> Row | None:
-        return None if stopped() else run(job, stopped)
+        with cpus.share():
+            return None if stopped() else run(job, stopped)
 
-    with ThreadPoolExecutor(workers, initializer=take_share) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         try:
             waiting = {pool.submit(work, job) for job in jobs}
             while waiting:
