@@ -41,7 +41,15 @@ def sweep(
     certificate: Certificate = "auto",
     timeout: Timeout = None,
     jobs: Annotated[
-        int | None, typer.Option(help="Runs at a time; by default one for each CPU.", metavar="N")
+        int | None,
+        typer.Option(help="Runs at a time; by default one for each CPU, or each worker thread.", metavar="N"),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Run on the workers of this Dask scheduler.", metavar="ADDRESS")
+    ] = None,
+    include: Annotated[
+        list[Path] | None,
+        typer.Option(help="A file or folder that the workers need. Repeat it for several.", metavar="PATH"),
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the rows and the summary as JSON.")] = False,
 ) -> None:
@@ -57,6 +65,8 @@ def sweep(
             certificate=certificate,
             timeout=timeout,
             jobs=jobs,
+            scheduler=scheduler,
+            include=include or [],
             progress=progress,
         )
     if json:

@@ -6,8 +6,11 @@ import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -17,8 +20,12 @@ from martlet.errors import InputError, require
 from martlet.kernel.chunks import usable_cpus
 from martlet.verbs.loading import PathLike, as_count
 from martlet.verbs.sweep_job import Job, Row, SweepFolder, saved_rows, sha256
+from martlet.verbs.sweep_parcel import pack
 from martlet.verbs.sweep_pool import run_all
 from martlet.verbs.sweep_table import CSV, Sweep, summarise, to_csv
+
+Runner = Callable[[Callable[[Row], None]], None]  # runs some jobs, and calls that with each one's row
+Place = Callable[[list[Job]], AbstractContextManager[Runner]]  # gets ready for these jobs
 
 
 def sweep(
@@ -32,16 +39,22 @@ def sweep(
     certificate: str = "auto",
     timeout: float | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
+    include: Iterable[PathLike] | PathLike = (),
     progress: Progress | None = None,
 ) -> Sweep:
     """Run `solve` on every combination, `jobs` processes at a time; by default one for each usable CPU.
 
     `out` receives a folder for each run, and sweep.csv. Runs that have finished there are skipped. A run that
     fails becomes a row with the verdict `error`. At Ctrl-C it stops its processes and returns what it has.
+
+    With `scheduler`, the address of a Dask scheduler, the runs go to its workers, one for each thread, and
+    their proofs are checked here. A problem file takes along the modules that it imports from its own folder,
+    and the files or folders in `include`.
     """
     driver = Driver(math.inf, progress)
     require(isinstance(out, str | os.PathLike), f"`out` must be the path of a folder, but got {out!r}.")
-    out, workers = Path(out), len(usable_cpus()) if jobs is None else as_count("jobs", jobs, 1)
+    out, workers = Path(out), None if jobs is None else as_count("jobs", jobs, 1)
     seeds = [as_count("seed", seed, 0) for seed in _several("seeds", seeds, "range(3)")]
     shared = (
         None if steps is None else as_count("steps", steps, 1),
@@ -61,10 +74,35 @@ def sweep(
     for (source, method, probability), seed in itertools.product(combinations, seeds):
         job = Job(out, *source, method, probability, seed, *shared)
         asked.setdefault(job.folder, job)
-    return _complete(list(asked.values()), out, workers, driver)
+    include = [include] if isinstance(include, str | os.PathLike) else include
+    require(isinstance(include, Iterable), f"`include` must be a list of paths, but got {include!r}.")
+    if scheduler is None:
+        require(not list(include), "`include` goes with `scheduler`. Here, runs read the files in place.")
+        place: Place = partial(_here, workers or len(usable_cpus()), driver)
+    else:
+        place = _cluster(scheduler, list(include), asked.values(), workers, driver)
+    return _complete(list(asked.values()), out, place, driver)
 
 
-def _complete(jobs: list[Job], out: Path, workers: int, driver: Driver) -> Sweep:
+def _here(workers: int, driver: Driver, jobs: list[Job]) -> AbstractContextManager[Runner]:
+    return nullcontext(partial(run_all, jobs, workers, lambda: driver.interrupted))
+
+
+def _cluster(
+    address: object, include: list[PathLike], jobs: Iterable[Job], most: int | None, driver: Driver
+) -> Place:
+    if not isinstance(address, str) or not address.strip():
+        raise InputError(f"`scheduler` must be an address such as tcp://HOST:8786, but got {address!r}.")
+    require(
+        find_spec("distributed"),
+        '`scheduler` needs Dask distributed. In Martlet\'s folder, run: pip install ".[cluster]"',
+    )
+    from martlet.verbs.sweep_cluster import connect  # here, since it loads Dask
+
+    return partial(connect, address, pack({job.file for job in jobs}, include), most, driver)
+
+
+def _complete(jobs: list[Job], out: Path, place: Place, driver: Driver) -> Sweep:
     folder = SweepFolder(out)
     with driver, folder:
         rows = saved_rows(out)
@@ -76,9 +114,10 @@ def _complete(jobs: list[Job], out: Path, workers: int, driver: Driver) -> Sweep
             folder.save(CSV, to_csv(rows.values()))
             driver.report(Status(f"run {next(count)} of {len(jobs)}", f"{row.verdict}, {row.folder.name}"))
 
-        folder.save(CSV, to_csv(rows.values()))
-        driver.report(Status("sweeping", f"{len(left)} to run, {len(jobs) - len(left)} finished before"))
-        run_all(left, workers, lambda: driver.interrupted, ended)
+        with place(left) as run:
+            folder.save(CSV, to_csv(rows.values()))
+            driver.report(Status("sweeping", f"{len(left)} to run, {len(jobs) - len(left)} finished before"))
+            run(ended)
 
     groups: dict[object, list[Row]] = {}
     for job in jobs:
