@@ -310,6 +310,16 @@ def test_bad_input_is_refused_before_any_run(desk, martlet, monkeypatch, dead_ad
     assert outcome.code == 2 and message in outcome.err and not Path("martlet-runs").exists()
 
 
+def test_a_port_that_is_no_scheduler_is_refused(cluster, martlet, monkeypatch):
+    worker, _ = cluster.client.nthreads()
+    outcome = martlet("sweep", "problem.py", "--scheduler", worker)
+    assert outcome.code == 2 and "that is a Worker" in outcome.err
+    monkeypatch.setattr(sweep_cluster, "CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        outcome = martlet("sweep", "problem.py", "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert outcome.code == 2 and "no answer in 0.2 s" in outcome.err
+
+
 def test_the_missing_extra_is_named(desk, martlet, monkeypatch, dead_address):
     monkeypatch.setitem(sys.modules, "distributed", None)
     outcome = martlet("sweep", "problem.py", "--scheduler", dead_address)

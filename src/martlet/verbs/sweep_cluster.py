@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import threading
 import time
@@ -11,7 +12,7 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, Security, rpc
 
 from martlet.driver import INTERRUPTED, Driver, Status
 from martlet.errors import InputError
@@ -48,12 +49,24 @@ def connect(
 
 def _client(address: str) -> Client:
     try:
+        with futures.ThreadPoolExecutor(1) as aside:  # since this thread may have a loop, as in a notebook
+            kind = aside.submit(asyncio.run, _identify(address)).result()
+        if kind != "Scheduler":
+            raise ValueError(f"that is a {kind}")
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ImportError) as error:
+        cause = str(error).rstrip(".") or f"no answer in {CONNECT_SECONDS:g} s"
         raise InputError(
-            f"Cannot reach a Dask scheduler at {address}: {str(error).rstrip('.') or 'no answer'}. "
+            f"Cannot reach a Dask scheduler at {address}: {cause}. "
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
+
+
+async def _identify(address: str) -> str:
+    """Whatever its timeout, a Client waits for ever on a port that accepts and then says nothing."""
+    arguments = Security().get_connection_args("client")
+    async with asyncio.timeout(CONNECT_SECONDS), rpc(address, connection_args=arguments) as server:
+        return str((await server.identity())["type"])
 
 
 @contextmanager
@@ -147,7 +160,7 @@ class _Dispatch:
         self._waiting.clear()
         if running := self._running():
             self._client.cancel(running)
-        if self._arriving and not self._leaving.is_set():
+        if any(task.status == "finished" for task in self._arriving.values()) and not self._leaving.is_set():
             self._driver.report(Status("stopping", "checking the runs that have finished"))
 
     def _take(self, job: Job, task: Future) -> Row:
