@@ -79,7 +79,7 @@ def table(given):
 def run(given, iterations, seed):
     """Algorithm 1, as `solve` runs it. Gives its condition, its loop and the loop's last state."""
     problem = as_problem(PROBLEM, None)
-    claim = problem.claim()
+    claim = problem.claim
     condition = Condition(Scene(problem, claim, seed), claim, None, iterations)
     loop = Loop(condition, Settings(rounds=given.rounds), complete(condition.pretrainer).layers)
     return condition, loop, complete(loop)

@@ -47,12 +47,12 @@ def by_hand(gain):
 def condition():
     problem = line()
     with float64():
-        yield Condition(Scene(problem, problem.claim(), 0), problem.claim(), 0.002, 1)
+        yield Condition(Scene(problem, problem.claim, 0), problem.claim, 0.002, 1)
 
 
 def test_the_pendulums_constant_counts_its_action_gain():
     """On states that span 1, the action's column of the Jacobian sums to 8.4 and x1's to 1.7875."""
-    claim, small = as_problem("pendulum-stability", None).claim(), ml.Box([-0.5] * 2, [0.5] * 2)
+    claim, small = as_problem("pendulum-stability", None).claim, ml.Box([-0.5] * 2, [0.5] * 2)
     assert slopes.measure(replace(claim, states=small, initial=small)).step == pytest.approx(8.4)
     assert slopes.measure(claim).step == pytest.approx(1.7875)  # they span 6, so the action counts 1.4
 
@@ -63,12 +63,12 @@ def test_constants_cover_the_sensor_and_the_noise_in_any_units():
         unit=1000,
         observe=lambda x, w: jnp.clip(x + 500 * w, -100, 100),
     )
-    found = slopes.measure(problem.claim())
+    found = slopes.measure(problem.claim)
     np.testing.assert_allclose(np.hstack(found), [2, 5, 0.04, 0.1, 0, 200], rtol=1e-6, atol=1e-9)
 
 
 def test_every_state_outside_the_target_is_near_the_mesh():
-    claim = replace(as_problem("pendulum-stability", None).claim(), target=ml.Ball([0, 0], 1))
+    claim = replace(as_problem("pendulum-stability", None).claim, target=ml.Ball([0, 0], 1))
     tau, points = discretise(claim, 0.05, np.random.default_rng(0))
     x = np.stack(np.meshgrid(*[np.linspace(-3, 3, 211)] * 2), axis=-1).reshape(-1, 2)
     distance = cKDTree(points / 6).query(x[np.hypot(*x.T) >= 1] / 6, p=1)[0]
@@ -163,7 +163,7 @@ def test_a_failed_test_says_where_and_saves_the_policy(tmp_path, monkeypatch):
 )
 def test_equations_without_a_lipschitz_constant_are_refused(problem, message):
     with pytest.raises(ml.InputError, match=message):
-        slopes.measure(problem.claim())
+        slopes.measure(problem.claim)
 
 
 @pytest.mark.parametrize(

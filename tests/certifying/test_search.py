@@ -18,7 +18,7 @@ LINE = ml.Box([-1], [1])
 
 
 def start(problem, certificate="auto", seed=0):
-    claim = problem.claim()
+    claim = problem.claim
     return Search(ThroughDynamics(Scene(problem, claim, seed)), claim, certificate)
 
 

@@ -16,7 +16,7 @@ MARTLET = (sys.executable, "-m", "martlet")
 SIMULATE = ("simulate", "problem.py", "--policy", "left.onnx")
 FIELDS = {"verdict", "claim", "policy_sha256", "policy_changed", "change", "failure_bound", "expected_steps"}
 FIELDS |= {"expected_cost", "estimate", "reason", "notes", "method", "training_steps", "seconds"}
-FIELDS |= {"paper_test_seconds", "probability"}
+FIELDS |= {"paper_test_seconds", "probability", "seed", "options", "versions"}
 ESTIMATE = {"episodes", "successes", "probability_low", "confidence", "mean_cost", "mean_cost_success"}
 
 
@@ -65,7 +65,7 @@ def test_a_timeout_saves_the_best_so_far(martlet, desk):
     run = martlet("solve", "problem.py", "--timeout", 1e-9, "--out", "run")
     assert run.code == 3 and run.out.startswith("unknown") and "time limit" in run.out
     assert "proved" not in run.out + run.err + (desk / "run/result.json").read_text()
-    assert names(desk / "run") == {"result.json", "policy.onnx"}
+    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet"}
     assert -1 <= ml.load_policy("run/policy.onnx")([1.0])[0] <= 1
 
 
@@ -79,7 +79,7 @@ def test_ctrl_c_saves_the_best_so_far(desk):
         out, err = process.communicate()
     assert process.returncode == 3 and "Traceback" not in err
     assert "interrupted" in json.loads(out)["reason"]
-    assert names(desk / "run") == {"result.json", "policy.onnx"}
+    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet"}
 
 
 def test_progress_is_live_on_a_terminal_and_json_stays_clean(desk):

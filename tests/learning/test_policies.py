@@ -11,7 +11,7 @@ SQUARE = ml.Box([-1, -1], [1, 1])
 
 
 def learner(problem):
-    return ThroughDynamics(Scene(problem, problem.claim(), seed=0))
+    return ThroughDynamics(Scene(problem, problem.claim, seed=0))
 
 
 def cart(metre):

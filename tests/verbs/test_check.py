@@ -202,7 +202,7 @@ def test_the_policy_is_matched_with_its_options(save, martlet, tmp_path):
     )
     model.producer_name = "other"
     onnx.save(model, path := tmp_path / "squashed.onnx")
-    claim = problem().claim()
+    claim = problem().claim
     policy = ml.load_policy(path, rescale_actions=True).fitted(1, claim.actions)  # 8 tanh(1) is in the target
     obligation = Obligation(Row(PROBABILITY, constant(-10)), cuts(), np.zeros((1, 1), np.int8))
     file = save(Proof(claim, policy.graph, (obligation,), cuts()))
@@ -229,7 +229,7 @@ def problem(**changes):
 @pytest.fixture
 def solved(save):
     obligation = Obligation(Row(PROBABILITY, constant(-10)), cuts(), np.zeros((1, 1), np.int8))
-    return save(Proof(problem().claim(), policy(0, 6.5), (obligation,), cuts()))
+    return save(Proof(problem().claim, policy(0, 6.5), (obligation,), cuts()))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_progress_and_checkpoints(monkeypatch):
     assert driver.run(task, saved.append) == 10
     assert driver.stopped is None  # the deadline fell on the last step
     assert [status.detail for status in seen] == list("0123456789")
-    assert saved == [3, 6, 9]
+    assert saved == [1, 4, 7]
 
 
 def test_one_deadline_covers_every_task(monkeypatch):
@@ -68,3 +68,13 @@ def test_it_runs_outside_the_main_thread(monkeypatch):
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(run, Counting(monkeypatch)).result() == 10
+
+
+def test_a_journal_skips_the_tasks_that_ended_and_goes_on_with_the_one_cut_short(monkeypatch):
+    task, first, journals, seen = Counting(monkeypatch), Driver(50), [], []
+    first.save = journals.append
+    assert [first.run(task) for _ in range(3)] == [10, 3, 0] and first.suspended
+    second = Driver(None, seen.append)
+    second.journal = journals[-1]
+    assert [second.run(task) for _ in range(3)] == [10, 10, 10] and second.resumed
+    assert "".join(status.detail for status in seen) == "3456789" + "0123456789"

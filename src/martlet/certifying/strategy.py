@@ -19,6 +19,7 @@ from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.tutor import Tutor
 from martlet.model.policy import Policy
 
+BRISK = 25.0
 PLANS = 4  # at ever higher prices
 IMPROVING = 0.7  # of the time limit, for bettering a proof that stands. The rest is for its cost and checks
 SMALLEST = 1e-14  # failure probability that a float below 1 can state with some digits
@@ -41,6 +42,10 @@ class Strategy:
     ) -> None:
         self.search, self._driver, self._keep = Search(learner, claim, certificate), driver, keep
         self._learner, self._claim, self._certificate = learner, claim, certificate
+        self._boundable = claim.cost is not None and (claim.target, claim.horizon) != (
+            None,
+            None,
+        )  # episodes end
 
     def _run(self, search: Search, state: Searching, share: float = 1.0) -> Searching:
         """A search that may use all of the time has no proof to fall back on."""
@@ -66,14 +71,18 @@ class Strategy:
         self._keep(self.search.policy(state))
         cheaper = state if ideal or not self._learner.own else self._thrifty(state)
         bounded = self.with_cost(cheaper)
-        if bounded.finding.expected_cost is None and cheaper is not state:
-            safer = self.with_cost(state)
-            return bounded if safer.finding.expected_cost is None else safer
-        return bounded
+        if bounded.finding.expected_cost is not None or not self._boundable:
+            return bounded
+        # A policy that dawdles is cheap, but its cost is hard to bound.
+        brisker = state if cheaper is not state else self._planned(self.search, haste=BRISK)[0]
+        brisker = self.with_cost(brisker)
+        return bounded if brisker.finding.expected_cost is None else brisker
 
-    def _planned(self, search: Search, aim: float | None = None) -> tuple[Searching, bool]:
+    def _planned(
+        self, search: Search, aim: float | None = None, haste: float = 1.0
+    ) -> tuple[Searching, bool]:
         """Raise the prices until the proof passes. Also says whether a cheaper policy is unlikely."""
-        state, allowed, haste = search.init(), search.claim.allowed_failure, 1.0
+        state, allowed = search.init(), search.claim.allowed_failure
         aim = aim or max(allowed * (0.7 if self._claim.cost is not None else 0.02), 1e-9)
         for attempt in range(PLANS if self._tutor else 0):
             assert self._tutor is not None
@@ -102,11 +111,9 @@ class Strategy:
         return state
 
     def with_cost(self, state: Searching) -> Searching:
-        """Add a bound on the cost to a proof. An episode that never ends has none."""
+        """Add a bound on the cost to a proof."""
         proof, trial = state.proof, state.best
-        if proof is None or not state.proved or self._claim.cost is None:
-            return state
-        if self._claim.target is None and self._claim.horizon is None:
+        if proof is None or not state.proved or not self._boundable:
             return state
         costing = Costing(proof, trial)
         if (whole := costing.proof(self._driver.run(costing))) is None or (

@@ -26,13 +26,14 @@ from martlet.cli.options import (
     Probability,
     Problem,
     Rescale,
+    Resume,
     Seed,
     Steps,
     Timeout,
 )
 from martlet.cli.places import run_folder
 from martlet.cli.sweep import sweep
-from martlet.errors import InputError
+from martlet.errors import InputError, require
 from martlet.problems import SUMMARIES
 
 app = typer.Typer(
@@ -61,6 +62,7 @@ def _finish(result: "martlet.Result", json: bool) -> NoReturn:
 
 
 def _run(verb: str, problem: str, out: Path | None, json: bool, **options: Any) -> NoReturn:
+    require(out or not options["resume"], "`--resume` needs `--out`: the folder of the run to go on with.")
     # Whatever the user's own code prints goes to standard error.
     with redirect_stdout(sys.stderr), run_folder(out, problem) as folder, display.progress() as progress:
         result = getattr(martlet, verb)(problem, out=folder, progress=progress, **options)
@@ -85,10 +87,12 @@ def solve(
     certificate: Certificate = "auto",
     steps: Steps = None,
     overwrite: Overwrite = False,
+    resume: Resume = False,
     json: Json = False,
 ) -> None:
     """Learn a policy and certify it."""
     options = {"seed": seed, "probability": _number(probability), "timeout": timeout, "overwrite": overwrite}
+    options["resume"] = resume
     _run("solve", problem, out, json, method=method, certificate=certificate, steps=steps, **options)
 
 
@@ -108,10 +112,12 @@ def verify(
     certificate: Certificate = "auto",
     max_steps: MaxSteps = 2000,
     overwrite: Overwrite = False,
+    resume: Resume = False,
     json: Json = False,
 ) -> None:
     """Prove or refute a given policy, unchanged."""
     options = {"seed": seed, "probability": _number(probability), "timeout": timeout, "overwrite": overwrite}
+    options["resume"] = resume
     given = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions, "repair": repair}
     _run("verify", problem, out, json, certificate=certificate, max_steps=max_steps, **given, **options)
 
@@ -131,10 +137,12 @@ def simulate(
     ] = None,
     max_steps: MaxSteps = 2000,
     overwrite: Overwrite = False,
+    resume: Resume = False,
     json: Json = False,
 ) -> None:
     """Test a policy by rollouts and confidence bounds."""
     options = {"seed": seed, "probability": probability, "timeout": timeout, "overwrite": overwrite}
+    options["resume"] = resume
     given = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions}
     _run("simulate", problem, out, json, episodes=episodes, max_steps=max_steps, **given, **options)
 

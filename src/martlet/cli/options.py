@@ -47,3 +47,4 @@ Certificate = Annotated[str, typer.Option(help="auto, neural or table.", metavar
 MaxSteps = Annotated[int, typer.Option(help="Cut episodes off, without a horizon.", metavar="N")]
 Json = Annotated[bool, typer.Option("--json", help="Print result.json, and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in the folder.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run in the folder, if there is one.")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import io
 import json
 import math
@@ -49,6 +50,11 @@ def _encode(value: Any, store: Callable[[Array], Any]) -> Any:
         }
         return {"type": type(value).__name__, **fields}
     return {"type": "infinity"} if value == math.inf else value
+
+
+def digest(part: Any) -> str:
+    """The SHA-256 of a part of a proof."""
+    return hashlib.sha256(repr(_encode(part, np.ndarray.tobytes)).encode()).hexdigest()
 
 
 def same(a: Any, b: Any) -> bool:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from martlet.driver import generator
 from martlet.kernel.claim import Claim
 from martlet.kernel.regions import Box, Region
 from martlet.kernel.rounding import Array
@@ -76,7 +77,7 @@ class Scene:
         self.noisy_sensor = any(1 in node.args for node in claim.observe.nodes)
 
     def rng(self, purpose: str, *counts: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *purpose.encode(), *counts])
+        return generator(self.seed, purpose, *counts)
 
     def _open(self, region: Region) -> Region:
         """A box's side on the edge of the states is no boundary that matters."""

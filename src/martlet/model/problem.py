@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,8 +106,9 @@ class Problem:
             return self
         return replace(self, spec=replace(self.spec, probability=probability))
 
+    @cached_property
     def claim(self) -> Claim:
-        """Trace the problem's functions, as they are now, into what the kernel reasons about.
+        """The problem's functions, traced into what the kernel reasons about.
 
         That refuses what would otherwise run and mislead, such as np.random or an index out of range.
         """

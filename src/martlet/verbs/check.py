@@ -83,7 +83,7 @@ def _other_policy(proof: Proof, policy: PolicyLike | None, **options: Any) -> st
 def _other_problem(proof: Proof, problem: Problem | PathLike | None, probability: float | None) -> str | None:
     if problem is None:
         return None
-    claim = as_problem(problem, probability).claim()
+    claim = as_problem(problem, probability).claim
     names = [field.name for field in dataclasses.fields(claim) if field.name != "cost" or proof.cost]
     different = [name for name in names if not archive.same(getattr(claim, name), getattr(proof.claim, name))]
     if different == ["probability"]:

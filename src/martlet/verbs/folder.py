@@ -5,16 +5,16 @@ from __future__ import annotations
 import csv
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from filelock import FileLock, Timeout
 
 from martlet.errors import InputError, require
 
-RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR = FILES = (
+RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR, STATE = FILES = (
     "result.json",
     "policy.onnx",
     "proof.martlet",
@@ -22,6 +22,7 @@ RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR = FILES = (
     "curve.csv",
     "checkpoint.onnx",
     "checkpoint.csv",
+    "checkpoint.martlet",
 )
 
 
@@ -78,7 +79,7 @@ class RunFolder:
             require(
                 self._overwrite or not found,
                 f"{self.path} already holds {', '.join(found)}. "
-                "Choose another `--out`, or pass `--overwrite`.",
+                f"Choose another `--out`, or pass `--overwrite`{' or `--resume`' * (STATE in found)}.",
             )
             self._held = held.pop_all()
         return self
@@ -91,11 +92,16 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def finish(self, result: str, files: dict[str, bytes]) -> None:
+    def finish(self, result: str, files: dict[str, bytes], resumable: bool = False) -> None:
         """result.json goes first and comes last, so that it never stands beside another run's files."""
-        self.write({**files, RESULT: result.encode()}, replaced=FILES)
+        replaced = tuple(name for name in FILES if name != STATE)
+        self.write({**files, RESULT: result.encode()}, replaced)
+        if not resumable:
+            self.write({}, (STATE,))
 
-    def write(self, files: dict[str, bytes], replaced: tuple[str, ...] = ()) -> None:
+    def write(
+        self, files: Mapping[str, bytes | Callable[[IO[bytes]], None]], replaced: tuple[str, ...] = ()
+    ) -> None:
         """Each file appears whole or not at all. The `replaced` ones go once all the new ones are ready."""
         if self.path is None:
             return
@@ -104,7 +110,8 @@ class RunFolder:
             for name, draft in drafts.items():
                 tidy.callback(draft.unlink, missing_ok=True)
                 with draft.open("wb") as file:
-                    file.write(files[name])
+                    content = files[name]
+                    content(file) if callable(content) else file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
             for name in replaced:

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
@@ -66,7 +67,7 @@ def as_problem(
             "`--probability max` is for `solve` and `verify` with equations. Give a number, such as 0.99.",
         )
         probability = None if isinstance(source.spec, Stability) else 0.999999
-    return lifted(source.asking(probability))
+    return lifted(replace(source.asking(probability)))  # a copy, to be traced as its functions are now
 
 
 def _run_file(path: Path) -> ModuleType:

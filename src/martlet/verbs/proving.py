@@ -14,7 +14,7 @@ from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.kernel import archive
 from martlet.kernel.claim import Claim
-from martlet.kernel.proof import Finding
+from martlet.kernel.proof import Finding, verify
 from martlet.learning.given import Supplied
 from martlet.learning.scene import Scene
 from martlet.learning.through_dynamics import ThroughDynamics
@@ -26,6 +26,7 @@ from martlet.simulation.rollouts import SLOTS, Rollouts
 from martlet.verbs import evidence, obstacles, preflight, sentences
 from martlet.verbs.folder import CHECKPOINT, PROOF, RunFolder
 from martlet.verbs.result import Result
+from martlet.verbs.running import Outcome
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,6 @@ class Given:
 
 
 Learn = Callable[[Scene, Claim], Given]
-Outcome = tuple[Result, dict[str, bytes]]  # with the files for the run's folder
 
 
 def run(
@@ -72,7 +72,7 @@ def prepare(problem: Problem, certificate: str, seed: int, driver: Driver) -> tu
         "A claim with a `horizon` takes a table. Drop `--certificate neural`.",
     )
     driver.report(Status("tracing the equations"))
-    claim = problem.claim()
+    claim = problem.claim
     scene = Scene(problem, claim, seed)
     preflight.check_solvable(scene, claim)
     return scene, claim
@@ -102,6 +102,13 @@ def _unbounded_cost(problem: Problem, driver: Driver) -> str:
 def conclude(driver: Driver, search: Search, state: Searching, count: Count | None = None) -> Outcome:
     """The result, with its proof file. Without a `count` of the policy's episodes, it makes one."""
     scene, policy, finding = search.scene, search.policy(state), state.finding
+    if driver.resumed and state.proof is not None:  # a checkpoint's word is not the kernel's
+        asked = dataclasses.replace(search.claim, probability=state.proof.claim.probability)
+        require(
+            archive.same(state.proof.claim, asked), "The checkpoint is about another problem. Start afresh."
+        )
+        finding = verify(state.proof)
+    require(state.proof is not None or finding == Finding(), "The checkpoint lacks its proof. Start afresh.")
     problem, proved = scene.problem, finding.verdict == "proved"
     if count is None:
         driver.report(Status("simulating", best_bound=finding.failure_bound))

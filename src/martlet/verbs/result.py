@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -58,6 +59,9 @@ class Result:
     method: str | None = None
     training_steps: int | None = None  # of the environment, for reinforcement learning
     paper_test_seconds: float | None = None  # when the method rsm passed its paper's test, if it did
+    seed: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
     seconds: float
     policy: Policy
     proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
@@ -99,7 +103,7 @@ class Result:
 
     def to_json(self) -> str:
         names = [
-            field.name for field in dataclasses.fields(self) if field.name not in ("policy", "proof", "out")
+            each.name for each in dataclasses.fields(self) if each.name not in ("policy", "proof", "out")
         ]
         data = {name: getattr(self, name) for name in names}
         return json.dumps(data, indent=2, default=dataclasses.asdict, allow_nan=False) + "\n"

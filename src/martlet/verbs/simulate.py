@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from martlet.driver import Driver, Progress, Status, complete
 from martlet.formats import onnx_writer
-from martlet.model.precision import float64
 from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
 from martlet.model.specifications import Stability
@@ -16,10 +15,11 @@ from martlet.simulation.census import MAX_STEPS, Census, Count
 from martlet.simulation.confidence import episodes_needed, lower_bound
 from martlet.simulation.rollouts import SLOTS, Rollouts
 from martlet.verbs import evidence, preflight, sentences
-from martlet.verbs.folder import POLICY, RunFolder
+from martlet.verbs.folder import RunFolder
 from martlet.verbs.loading import PathLike, PolicyLike, as_count, as_policy, as_problem, time_limit
 from martlet.verbs.refuting import Judgement, refute
 from martlet.verbs.result import Result
+from martlet.verbs.running import Outcome, Run
 
 MAX_EPISODES = 5_000_000  # by default
 
@@ -37,6 +37,7 @@ def simulate(
     episodes: int | None = None,
     max_steps: int = MAX_STEPS,
     overwrite: bool = False,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Test `policy` on fresh episodes. The verdict is `validated`, `refuted` or `unknown`.
@@ -46,38 +47,45 @@ def simulate(
     """
     driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
     episodes = None if episodes is None else as_count("episodes", episodes, 1)
-    problem = as_problem(problem, probability)
+    source, problem = problem, as_problem(problem, probability)
     driver.timeout = timeout or time_limit(problem)
     system, limit = problem.system, problem.horizon or as_count("max_steps", max_steps, 1)
     preflight.check_length(limit)
-    policy = as_policy(
+    given = as_policy(
         policy, system.observation_size, system.actions, normalize=normalize, rescale_actions=rescale_actions
     )
-    with driver, float64():
+
+    def work(_: RunFolder) -> Outcome:
         driver.report(Status("preparing"))
         if not isinstance(system, Simulator):
-            preflight.check_cost(problem.claim())
+            preflight.check_cost(problem.claim)
             preflight.check_starts(problem)
-        with RunFolder(out, overwrite) as folder, closing(open_plant(problem, SLOTS)) as plant:
-            rollouts = Rollouts(problem, policy.graph, plant)
-            pilot = Census(rollouts, policy, plant.starts, plant.slots, limit, (seed, 0))
+        with closing(open_plant(problem, SLOTS)) as plant:
+            rollouts = Rollouts(problem, given.graph, plant)
+            pilot = Census(rollouts, given, plant.starts, plant.slots, limit, (seed, 0))
             census = replace(pilot, episodes=episodes or _planned(problem, pilot), seed=(seed, 1))
             count = driver.run(census)
             judgement = refute(problem, census, count, driver, seed) or _judge(problem, census, count, driver)
-            result = Result(
-                verdict=judgement.verdict,
-                claim=judgement.claim,
-                probability=problem.probability,
-                reason=judgement.reason,
-                policy=policy,
-                policy_sha256=onnx_writer.sha256(policy),
-                estimate=evidence.estimate(problem, count),
-                notes=evidence.notes(problem, count),
-                out=folder.path,
-                seconds=driver.seconds,
-            )
-            folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(policy), **judgement.files})
-    return result
+        result = Result(
+            verdict=judgement.verdict,
+            claim=judgement.claim,
+            probability=problem.probability,
+            reason=judgement.reason,
+            policy=given,
+            policy_sha256=onnx_writer.sha256(given),
+            estimate=evidence.estimate(problem, count),
+            notes=evidence.notes(problem, count),
+            seconds=driver.seconds,
+        )
+        return result, judgement.files
+
+    options: dict[str, object] = {
+        "probability": problem.probability,
+        "episodes": episodes,
+        "max_steps": limit,
+    }
+    options |= {"given_sha256": onnx_writer.sha256(given)}
+    return Run("simulate", source, problem, seed, options, out, overwrite, resume).conduct(driver, work)
 
 
 def _planned(problem: Problem, census: Census) -> int:

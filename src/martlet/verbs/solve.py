@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING
 from martlet.certifying.rsm import settings as rsm
 from martlet.driver import Driver, Progress
 from martlet.errors import require
-from martlet.formats import onnx_writer
 from martlet.learning.reinforcement import methods
-from martlet.model.precision import float64
 from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
 from martlet.model.specifications import ReachAvoid, Stability
 from martlet.verbs import proving, ranking, validating
-from martlet.verbs.folder import POLICY, RunFolder
+from martlet.verbs.folder import RunFolder
 from martlet.verbs.loading import MAX, PathLike, as_certificate, as_count, as_problem, time_limit
 from martlet.verbs.reinforcing import Course
 from martlet.verbs.result import Result
+from martlet.verbs.running import Outcome, Run
 
 if TYPE_CHECKING:
     from martlet.learning.reinforcement.method import Method
@@ -38,19 +37,21 @@ def solve(
     certificate: str = "auto",
     steps: int | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Learn a policy for `problem`. Prove it if there are equations, and else test it on fresh episodes.
 
     `out` is a folder for result.json, policy.onnx and proof.martlet; it may hold an earlier run only with
-    `overwrite`. At `timeout` seconds, or at Ctrl-C, the verdict is `unknown`, with the best policy so far.
+    `overwrite`, or with `resume` to go on with it.
+    At `timeout` seconds, or at Ctrl-C, the verdict is `unknown`, with the best policy so far.
     With a cost, it is the cheapest that can be proved; with `probability="max"`, the safest.
     `steps` fixes how long reinforcement learning trains.
     """
     driver, seed = Driver(timeout, progress), as_count("seed", seed, 0)
     steps = None if steps is None else as_count("steps", steps, 1)
     certificate = as_certificate(certificate)
-    problem = as_problem(problem, probability, provable=True)
+    source, problem = problem, as_problem(problem, probability, provable=True)
     driver.timeout, simulated = timeout or time_limit(problem), isinstance(problem.system, Simulator)
     require(
         certificate == "auto" or not simulated,
@@ -60,7 +61,8 @@ def solve(
         method = "rapcpo" if simulated else DYNAMICS
     paper = _paper(problem, method, steps)
     reinforcement = None if paper else _reinforcement(problem, method, steps)
-    with driver, float64(), RunFolder(out, overwrite) as folder:
+
+    def work(folder: RunFolder) -> Outcome:
         course = Course(problem, reinforcement, steps, seed, driver, folder) if reinforcement else None
         if simulated and course:
             result, files = validating.run(course)
@@ -69,18 +71,14 @@ def solve(
             if paper:
                 learn = partial(ranking.learn, paper, driver, folder)
             result, files = proving.run(
-                problem,
-                learn,
-                certificate,
-                seed,
-                driver,
-                folder,
-                repair=bool(course),
-                safest=probability == MAX and problem.probability < 1,
+                problem, learn, certificate, seed, driver, folder, bool(course), safest
             )
-        result = dataclasses.replace(result, method=method, out=folder.path, seconds=driver.seconds)
-        folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
-    return result
+        return dataclasses.replace(result, method=method), files
+
+    safest = probability == MAX and problem.probability < 1
+    asked = MAX if safest else problem.probability
+    options = {"probability": asked, "method": method, "certificate": certificate, "steps": steps}
+    return Run("solve", source, problem, seed, options, out, overwrite, resume).conduct(driver, work)
 
 
 def _paper(problem: Problem, name: str, steps: int | None) -> rsm.Settings | None:

@@ -15,13 +15,14 @@ from martlet.verbs import evidence, sentences
 from martlet.verbs.folder import CURVE
 from martlet.verbs.reinforcing import TRAINING_SHARE, Course, curve
 from martlet.verbs.result import Result
+from martlet.verbs.running import Outcome
 
 PILOT_STEPS = 32
 HOPELESS_EPISODES = 1000  # for the estimate, where validation is out of reach
 PATIENCE = 10.0  # seconds of testing that are never refused
 
 
-def run(course: Course) -> tuple[Result, dict[str, bytes]]:
+def run(course: Course) -> Outcome:
     problem, driver, p = course.problem, course.driver, course.problem.probability
     require(
         p < 1, "No number of episodes validates probability 1. Ask for less, such as `--probability 0.999`."
@@ -33,7 +34,7 @@ def run(course: Course) -> tuple[Result, dict[str, bytes]]:
         census = Selection(trainer, training).census(best, "testing")
         if lower_bound(best.count.episodes - best.count.successes, best.count.episodes) > 1 - p:
             census = replace(census, episodes=min(census.episodes, HOPELESS_EPISODES))
-        count = driver.run(census)
+        count = driver.run(census, commit=True)
     estimate, notes = evidence.estimate(problem, count), evidence.notes(problem, count)
     if not trainer.done(training) and not driver.stopped:
         notes += (

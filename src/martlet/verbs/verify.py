@@ -16,12 +16,11 @@ from martlet.learning.given import Repairing, Supplied
 from martlet.learning.scene import Scene
 from martlet.model.evaluator import weights_of
 from martlet.model.policy import Policy
-from martlet.model.precision import float64
 from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
 from martlet.simulation.census import MAX_STEPS, Census
 from martlet.verbs import evidence, obstacles, preflight, proving, sentences
-from martlet.verbs.folder import POLICY, RunFolder
+from martlet.verbs.folder import RunFolder
 from martlet.verbs.loading import (
     MAX,
     PathLike,
@@ -34,6 +33,7 @@ from martlet.verbs.loading import (
 )
 from martlet.verbs.refuting import refute
 from martlet.verbs.result import Change, Result
+from martlet.verbs.running import Outcome, Run
 
 STEPS_SIMULATED = 1_000_000  # about, at most, before the search
 SHARE, SHARE_BEFORE_REPAIR = 0.9, 0.5  # of the time limit, for the search. A last look for failures follows
@@ -53,6 +53,7 @@ def verify(
     certificate: str = "auto",
     max_steps: int = MAX_STEPS,
     overwrite: bool = False,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Certify `policy`: an ONNX file, a Stable-Baselines3 zip, a result's `policy`, or a JAX function.
@@ -64,7 +65,7 @@ def verify(
     certificate, limit = as_certificate(certificate), as_count("max_steps", max_steps, 1)
     require(isinstance(repair, bool), f"`repair` must be True or False, but got {repair!r}.")
     preflight.check_length(limit)
-    problem = as_problem(problem, probability, provable=True)
+    source, problem = problem, as_problem(problem, probability, provable=True)
     limit, safest = problem.horizon or limit, probability == MAX and problem.probability < 1
     require(
         not (safest and repair), "`repair` needs a probability to aim for. Give a number in place of max."
@@ -75,29 +76,35 @@ def verify(
         "A proof needs a System's equations, and this problem has only a Simulator. Use `simulate` for a "
         "confidence bound.",
     )
-    policy = as_policy(
+    given = as_policy(
         policy, system.observation_size, system.actions, normalize=normalize, rescale_actions=rescale_actions
     )
-    require(not policy.discrete, "Martlet does not prove policies with discrete actions. Use `simulate`.")
+    require(not given.discrete, "Martlet does not prove policies with discrete actions. Use `simulate`.")
     require(
-        not repair or weights_of(policy.graph),
+        not repair or weights_of(given.graph),
         "`repair` adjusts a policy's matrices, and this one has none. Write its gains as a matrix product.",
     )
-    with driver, float64(), RunFolder(out, overwrite) as folder:
+
+    def work(folder: RunFolder) -> Outcome:
         scene, claim = proving.prepare(problem, certificate, seed, driver)
-        plan = proving.strategy(Supplied(scene, policy, limit=limit), claim, certificate, driver, folder)
+        plan = proving.strategy(Supplied(scene, given, limit=limit), claim, certificate, driver, folder)
         if safest:
-            result, files = proving.conclude(driver, plan.search, plan.safest())
-        else:
-            result, files = _unchanged(plan, policy, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
+            return proving.conclude(driver, plan.search, plan.safest())
+        result, files = _unchanged(plan, given, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
         if repair and result.verdict != "proved":
-            result, files = _repaired(scene, claim, certificate, driver, folder, (result, files))
-        result = replace(result, out=folder.path, seconds=driver.seconds)
-        folder.finish(result.to_json(), {POLICY: onnx_writer.dumps(result.policy), **files})
-    return result
+            return _repaired(scene, claim, certificate, driver, folder, (result, files))
+        return result, files
+
+    options = {
+        "probability": MAX if safest else problem.probability,
+        "certificate": certificate,
+        "repair": repair,
+    }
+    options |= {"max_steps": limit, "given_sha256": onnx_writer.sha256(given)}
+    return Run("verify", source, problem, seed, options, out, overwrite, resume).conduct(driver, work)
 
 
-def _unchanged(plan: Strategy, policy: Policy, limit: int, driver: Driver, share: float) -> proving.Outcome:
+def _unchanged(plan: Strategy, policy: Policy, limit: int, driver: Driver, share: float) -> Outcome:
     """Rollouts come first, since a policy that fails or hovers is found out far sooner than a search ends."""
     search = plan.search
     scene, rollouts = search.scene, search.learner.rollouts
@@ -133,8 +140,8 @@ def _unchanged(plan: Strategy, policy: Policy, limit: int, driver: Driver, share
 
 
 def _repaired(
-    scene: Scene, claim: Claim, certificate: str, driver: Driver, folder: RunFolder, before: proving.Outcome
-) -> proving.Outcome:
+    scene: Scene, claim: Claim, certificate: str, driver: Driver, folder: RunFolder, before: Outcome
+) -> Outcome:
     """A repair that is not proved is not handed over."""
     given, files = before
     plan = proving.strategy(Repairing(scene, given.policy), claim, certificate, driver, folder)

@@ -140,7 +140,8 @@ class Tabulator:
             first |= state.bound > self._claim.allowed_failure >= bound
             state = replace(state, best=best, bound=bound)
             state = replace(state, proof=self.proof(state) if first else None)
-        coarser = [earlier for size, earlier in state.history if size <= state.size / 3.5] or [self._worst]
+        ratio = 3.5 if state.system is None else 15  # a tree's bound falls in jumps
+        coarser = [earlier for size, earlier in state.history if size <= state.size / ratio] or [self._worst]
         state = replace(state, history=(*state.history, (state.size, bound)))
         if self._enough(state, bound, coarser[-1]):
             regular = (

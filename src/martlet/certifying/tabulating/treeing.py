@@ -69,7 +69,7 @@ class Forester:
 
 
 def _steepness(system: Abstraction, chain: Chain, values: Array, sensitivity: Array) -> Array:
-    """Weights for the coordinates, from how the values vary with each among the cells that one cell leads to."""
+    """Weights for the coordinates, from how the values vary with each among a cell's successors."""
     x, near = system.cells.at(chain.cells).centres * sensitivity, chain.edges.astype(np.float64)
     near.data[:], count = 1.0, np.maximum(np.diff(near.indptr), 1)[:, None]
     middle, level = near @ x / count, near @ values[:, None] / count

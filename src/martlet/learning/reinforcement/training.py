@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from martlet.driver import Status, complete
+from martlet.driver import Status, complete, generator
 from martlet.learning.reinforcement.calibration import calibrate
 from martlet.learning.reinforcement.collector import Collector, Slots, Window
 from martlet.learning.reinforcement.method import Method, News
@@ -19,7 +19,7 @@ from martlet.model.policy import Policy
 from martlet.model.problem import Problem
 from martlet.simulation.census import Census, Count
 from martlet.simulation.confidence import Test, planned_test
-from martlet.simulation.plant import Plant
+from martlet.simulation.plant import Equations, Plant
 from martlet.simulation.rollouts import Rollouts
 
 SCREENINGS = 40  # in a round, at most
@@ -75,19 +75,19 @@ class Trainer:
         self.problem, self.horizon, self._seed = problem, problem.horizon or OPEN_HORIZON, seed
         self._probability, self.recipe = probability, (recipe := recipe_for(problem))
         self._collector = Collector(problem, plants[0], self.horizon, recipe)
-        scales = calibrate(problem, self._collector, self.horizon, recipe.waves, self._rng("scales"))
+        scales = calibrate(
+            problem, self._collector, self.horizon, recipe.waves, generator(self._seed, "scales")
+        )
         self._hold, self._method = scales.hold, method.scaled(scales.cost)
         self._batch = recipe.rows(scales.hold) * plants[0].slots * scales.hold
         self._round = max((steps or recipe.steps(self.horizon, scales.hold)) // self._batch, 1)
         test = self.test(self._round, self.horizon / 2)
         self._aim = max(0.8 * test.clearing(test.episodes), 0.1 * (1 - probability))
         self._ppo = Ppo(self._method, self._collector, scales, self.horizon, recipe)
-        learner = self._ppo.init(self._rng("networks"))
+        learner = self._ppo.init(generator(self._seed, "networks"))
         self._first = Training(learner, self._collector.idle(), method.duals, scales.cost, self._round)
+        self._begun = isinstance(plants[0], Equations)
         self._rollouts = Rollouts(problem, self.policy(self._first).graph, plants[1])
-
-    def _rng(self, purpose: str, *counts: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, *purpose.encode(), *counts])
 
     def steps(self, state: Training) -> int:
         return state.iterations * self._batch
@@ -125,9 +125,11 @@ class Trainer:
         return Status("learning", detail, curve=tuple((point.success, point.cost) for point in state.curve))
 
     def step(self, state: Training) -> Training:
-        rng, learner = self._rng("training", state.iterations), state.learner
+        rng, learner = generator(self._seed, "training", state.iterations), state.learner
         left = (state.ends - state.iterations) / (state.ends - state.began)
         left *= 0.4 if state.began else 1  # later rounds go on more gently
+        if not self._begun:  # a resumed run's simulator knows nothing of the episodes that were under way
+            state, self._begun = replace(state, slots=self._collector.idle()), True
         slots, window = self._collector.collect(
             state.slots,
             learner.networks.actor,
