@@ -33,6 +33,7 @@ system = ml.System(
     states=ml.Box([0, -150, -1.2], [500, 150, 1.2]),
     actions=ml.Box([-0.06], [0.06]),
     noise=ml.Uniform([0.1, -0.01], [0.5, 0.01]),
+    names=["east (m)", "north (m)", "heading (rad)"],
 )
 problem = ml.Problem(
     system,

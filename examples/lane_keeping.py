@@ -22,6 +22,7 @@ problem = ml.Problem(
         states=ml.Box([-0.85, -0.12], [0.85, 0.12]),  # a car 1.8 m wide, in a lane of 3.5 m
         actions=ml.Box([-0.015], [0.015]),  # the steering angle, for at most 3.5 m/s² sideways
         noise=ml.Gaussian([0, 0], [0.04, 0.3]),
+        names=["offset (m)", "heading (rad)"],
     ),
     ml.Safety(initial=ml.Box([-0.3, -0.01], [0.3, 0.01]), horizon=600, probability=0.99999),
 )

@@ -35,5 +35,6 @@ system = ml.System(
     actions=ml.Box([-2], [2]),
     noise=[ml.Uniform([-0.2], [0.2]), ml.Triangular([-0.03, -0.03], [0.03, 0.03])],
     observe=observe,
+    names=["position", "velocity"],
 )
 problem = ml.Problem(system, ml.Stability(initial=ml.Ball([0, 0], 2), target=ml.Ball([0, 0], 0.3)))

@@ -22,6 +22,7 @@ problem = ml.Problem(
         noise=ml.Gaussian([0], [0.015]),
         saturate=True,
         parameters=ml.Box([4e-4], [6e-4]),
+        names=["level (m)", "hole (m²)"],
     ),
     ml.ReachAvoid(
         initial=ml.Box([0.2], [0.4]),

@@ -13,7 +13,13 @@ def step(temperature, heater, draught):  # °C, kW, K
 
 
 problem = ml.Problem(
-    ml.System(step, states=ml.Box([19], [23]), actions=ml.Box([0], [6]), noise=ml.Gaussian([0], [0.12])),
+    ml.System(
+        step,
+        states=ml.Box([19], [23]),
+        actions=ml.Box([0], [6]),
+        noise=ml.Gaussian([0], [0.12]),
+        names=["temperature (°C)"],
+    ),
     ml.Safety(initial=ml.Box([20], [22]), horizon=288, probability=0.999),
     cost=lambda temperature, heater: STEP * heater[0],  # kWh
 )

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from martlet.model.specifications import Stability as Stability
     from martlet.model.system import System as System
     from martlet.verbs.check import check as check
+    from martlet.verbs.environment import environment as environment
     from martlet.verbs.frontier import frontier as frontier
+    from martlet.verbs.reporting import redraw as redraw
     from martlet.verbs.result import Result as Result
     from martlet.verbs.simulate import simulate as simulate
     from martlet.verbs.solve import solve as solve
@@ -40,7 +42,9 @@ _MODULES = {
     "model.simulator": ["Simulator"],
     "model.system": ["System"],
     "verbs.check": ["check"],
+    "verbs.environment": ["environment"],
     "verbs.frontier": ["frontier"],
+    "verbs.reporting": ["redraw"],
     "verbs.result": ["Result"],
     "verbs.simulate": ["simulate"],
     "verbs.solve": ["solve"],

@@ -31,6 +31,7 @@ class Status:
     cells_open: int | None = None
     best_bound: float | None = None
     curve: tuple[tuple[float, float | None], ...] = ()  # success and cost, from the first screening on
+    success: float | None = None  # of the best policy so far, in learning through the dynamics
 
 
 Progress = Callable[[Status], None]

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -33,6 +33,7 @@ from martlet.cli.options import (
 )
 from martlet.cli.places import run_folder
 from martlet.cli.sweep import sweep
+from martlet.driver import Status
 from martlet.errors import InputError, require
 from martlet.problems import SUMMARIES
 
@@ -53,20 +54,37 @@ def _number(text: str | None) -> float | str | None:
         return text
 
 
-def _finish(result: "martlet.Result", json: bool) -> NoReturn:
+def _print(result: "martlet.Result", json: bool) -> None:
     if json:
-        sys.stdout.write(result.to_json())
+        print(result.to_json(), end="", flush=True)
     else:
         display.summarise(result)
+
+
+def _finish(result: "martlet.Result", json: bool) -> NoReturn:
+    _print(result, json)
     raise typer.Exit(EXIT[result.verdict])
 
 
 def _run(verb: str, problem: str, out: Path | None, json: bool, **options: Any) -> NoReturn:
     require(out or not options["resume"], "`--resume` needs `--out`: the folder of the run to go on with.")
+    from martlet.verbs.result import Finished  # here, so that `--help` loads no NumPy
+
+    stdout = sys.stdout
     # Whatever the user's own code prints goes to standard error.
-    with redirect_stdout(sys.stderr), run_folder(out, problem) as folder, display.progress() as progress:
+    with redirect_stdout(sys.stderr), run_folder(out, problem) as folder, ExitStack() as live:
+        show = live.enter_context(display.progress())
+
+        def progress(status: Status) -> None:
+            """The verdict does not wait for the report."""
+            if not isinstance(status, Finished):
+                return show(status)
+            live.close()
+            with redirect_stdout(stdout):
+                _print(status.result, json)
+
         result = getattr(martlet, verb)(problem, out=folder, progress=progress, **options)
-    _finish(result, json)
+    raise typer.Exit(EXIT[result.verdict])
 
 
 @app.command()
@@ -164,6 +182,12 @@ def check(
     with redirect_stdout(sys.stderr):
         result = martlet.check(proof, problem=problem, probability=probability, **given)
     _finish(result, json)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="DIR")]) -> None:
+    """Draw a run's report.html again, from its folder alone."""
+    print(martlet.redraw(folder))
 
 
 app.command()(frontier)

@@ -71,23 +71,10 @@ def progress() -> Iterator[Progress]:
 
 
 def summarise(result: Result) -> None:
-    from martlet.verbs.sentences import at_most
-
-    rows = [("why", result.reason), *(("note", note) for note in result.notes)]
-    if result.failure_bound:
-        rows.append(("failure bound", at_most(result.failure_bound)))
-    if result.expected_cost is not None:
-        rows.append(("cost bound", at_most(result.expected_cost, 4)))
-    if (estimate := result.estimate) is not None:
-        cost = "" if estimate.mean_cost is None else f", at a mean cost of {estimate.mean_cost:.4g}"
-        rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} succeed{cost}"))
-    rows += [("policy", f"sha256 {result.policy_sha256[:16]}"), ("time", f"{result.seconds:.1f} s")]
-    rows.append(("saved in", None if result.out is None else str(result.out)))
     console = Console(soft_wrap=True, highlight=False)
     console.print(Text.assemble((result.verdict, f"bold {COLOURS[result.verdict]}"), ": ", result.claim))
-    for label, text in rows:
-        if text:
-            console.print(Text.assemble((f"  {label:14}", "dim"), text))
+    for label, text in result.summary():
+        console.print(Text.assemble((f"  {label:14}", "dim"), text))
 
 
 def tabulate(frontier: Frontier) -> None:

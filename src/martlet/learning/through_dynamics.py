@@ -80,7 +80,9 @@ class ThroughDynamics:
 
     def status(self, state: Learning) -> Status:
         return Status(
-            "learning the policy", f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed"
+            "learning the policy",
+            f"attempt {state.attempt + 1}, {1 - state.best.missed:.1%} succeed",
+            success=1 - state.best.missed,
         )
 
     def step(self, state: Learning) -> Learning:

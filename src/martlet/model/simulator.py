@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from martlet.errors import InputError, require
 from martlet.kernel.regions import Box, Region
+from martlet.model.names import as_names, is_name, numbered
 from martlet.model.regions import require_size
 from martlet.model.source import locate_error
 from martlet.model.staging import require_pure, stage
@@ -60,13 +61,19 @@ class Simulator:
 
     Regions and the cost are functions of its observation, flattened. `outcome(observation, reward,
     terminated, info)` may return "success" or "failure" where regions cannot tell, and otherwise None.
+    `names` are what plots and files call the observation's numbers.
     """
 
     outcome: Callable[..., str | None] | None = None
     step_limit: int | None = None  # after which the environment says that it truncates
     choices: int | None = None  # for a Discrete space, whose one action is a whole number in `actions`
 
-    def __init__(self, make_env: Callable[[], Any], outcome: Callable[..., str | None] | None = None) -> None:
+    def __init__(
+        self,
+        make_env: Callable[[], Any],
+        outcome: Callable[..., str | None] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
         from gymnasium import Env, spaces
 
         require(
@@ -105,6 +112,7 @@ class Simulator:
             )
             actions = Box(acts.low.ravel(), acts.high.ravel())
         self._measure(_everywhere(math.prod(seen.shape)), actions, math.prod(seen.shape))
+        self.names = as_names("Simulator", names, self.state_size)
 
     def _measure(self, states: Box, actions: Box, observation_size: int) -> None:
         self.states, self.actions, self.observation_size = states, actions, observation_size
@@ -128,14 +136,16 @@ class Simulator:
         repeat: int = 1,
         action_noise: float = 0.0,
         integrator: str | None = None,
+        names: Sequence[str] | None = None,
     ) -> Simulator:
         """A MuJoCo model: an MJCF file, MJCF text or an MjModel. The state x joins qpos, qvel and act.
 
         `reset` is as in `from_system`, by default the model's own pose at rest. The policy sees `observe(x)`.
         An action gets Gaussian noise of this standard deviation, is clipped to the actuators' `ctrlrange`,
         and is held for `repeat` physics steps. `integrator`, such as "implicitfast", replaces the model's.
+        `names` are what plots and files call the state's numbers; by default they follow the joints' names.
         """
-        return MujocoSimulator(model, reset, observe, repeat, action_noise, integrator)
+        return MujocoSimulator(model, reset, observe, repeat, action_noise, integrator, names)
 
     def __repr__(self) -> str:
         return f"Simulator({self.state_size} states, actions={self.actions!r})"
@@ -167,6 +177,7 @@ class CompiledSimulator(Simulator):
         require_pure(whole.step, "step", n, fix, x=n, u=system.action_size, w=k)
         require_pure(whole.observe, "observe", None, fix, x=n, w=k)
         self._measure(system.states, system.actions, system.observation_size)
+        self.names = system.names
 
 
 class MujocoSimulator(Simulator):
@@ -178,6 +189,7 @@ class MujocoSimulator(Simulator):
         repeat: int,
         action_noise: float,
         integrator: str | None,
+        names: Sequence[str] | None,
     ) -> None:
         require(
             isinstance(repeat, Integral) and repeat >= 1,
@@ -198,6 +210,17 @@ class MujocoSimulator(Simulator):
         seen = stage(self.observe, "observe", None, x=len(rest)).out_avals[0].shape[0]
         require_pure(self.observe, "observe", None, "It may depend on x alone.", x=len(rest))
         self._measure(states, Box(*m.actuator_ctrlrange.T), seen)
+        self.names = _joint_names(m) if names is None else as_names("Simulator.mujoco", names, len(rest))
+
+
+def _joint_names(model: Any) -> tuple[str, ...]:
+    """A joint with one coordinate gives it its name. The others are numbered."""
+    names = list(numbered(model.nq + model.nv + model.na))
+    for joint in map(model.joint, range(model.njnt)):
+        called = joint.name, f"{joint.name} rate"
+        if len(joint.qpos0) == 1 and is_name(joint.name) and is_name(called[1]) and not {*called} & {*names}:
+            names[joint.qposadr[0]], names[model.nq + joint.dofadr[0]] = called
+    return tuple(names)
 
 
 def _load(model: Any, integrator: str | None) -> Any:

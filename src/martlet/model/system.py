@@ -12,6 +12,7 @@ import numpy as np
 from martlet.errors import require
 from martlet.kernel.noise import Noise
 from martlet.kernel.regions import Box
+from martlet.model.names import as_names
 from martlet.model.staging import as_vector, stage
 
 
@@ -23,6 +24,7 @@ class System:
     The policy sees `observe(x, w)`, by default the state.
     `parameters` is a box of unknown constants, which `step` gets as a fourth argument. They are fixed for the
     episode and hidden from the policy, and a claim holds for each value.
+    `names` are what plots and files call the states, and after them the parameters.
     """
 
     hidden = 0  # how many of the last coordinates of the state stand for parameters
@@ -36,6 +38,7 @@ class System:
         saturate: bool = False,
         observe: Callable[..., Any] | None = None,
         parameters: Box | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
         unknown = [] if parameters is None else [("parameters", parameters)]
         for name, box in (("states", states), ("actions", actions), *unknown):
@@ -60,11 +63,12 @@ class System:
         )
         self.step, self.states, self.actions, self.saturate = step, states, actions, saturate
         self.noise: tuple[Noise, ...] = parts
-        self.observe = (lambda x, w: x) if observe is None else observe
+        self.observe, self.sees_state = (lambda x, w: x) if observe is None else observe, observe is None
         self.state_size, self.action_size = len(states.low), len(actions.low)
         self.noise_size = sum(map(len, self.noise))
         n, k = self.state_size, self.noise_size
         self.parameters, constants = parameters, {} if parameters is None else {"p": len(parameters.low)}
+        self.names = as_names("System", names, n, constants.get("p", 0))
         stage(step, "step", n, x=n, u=self.action_size, w=k, **constants)
         self.observation_size: int = stage(self.observe, "observe", None, x=n, w=k).out_avals[0].shape[0]
 
@@ -82,7 +86,8 @@ class System:
         system = System(
             step, states, self.actions, self.noise, self.saturate, lambda x, w: self.observe(x[:n], w)
         )
-        system.hidden = len(unknown)
+        system.hidden, system.sees_state = len(unknown), self.sees_state
+        system.names = (*self.names[:n], *(self.names[n + i] for i in unknown))
         return system
 
     def observations(self, x: jax.Array, w: jax.Array) -> jax.Array:

@@ -28,4 +28,6 @@ def linear_step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
 
 
 def linear_system(radius: float, saturate: bool) -> ml.System:
-    return ml.System(linear_step, cube(radius), cube(1, 1), triangular(2), saturate)
+    return ml.System(
+        linear_step, cube(radius), cube(1, 1), triangular(2), saturate, names=["position", "velocity"]
+    )

@@ -14,7 +14,7 @@ def step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
 
 
 problem = ml.Problem(
-    ml.System(step, cube(1), cube(1), triangular(2), saturate=True),
+    ml.System(step, cube(1), cube(1), triangular(2), saturate=True, names=["x", "y"]),
     ml.ReachAvoid(
         initial=mirrored([0.9, -0.6], [1, 0.6]),
         target=cube(0.2),

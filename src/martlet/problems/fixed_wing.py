@@ -13,6 +13,8 @@ from martlet.problems._paper import safe_starts, uniform
 from martlet.problems._parts import cube
 
 NORTH, EAST, ALTITUDE = 9, 10, 11
+NAMES = ["airspeed", "angle of attack", "sideslip", "roll", "pitch", "yaw", "p", "q", "r"]
+NAMES += ["north", "east", "altitude", "engine power", "load error", "roll rate error", "side load error"]
 HUGE = 1e6
 DEGREE = np.pi / 180
 
@@ -64,7 +66,8 @@ def draw(key: jax.Array) -> jax.Array:
 
 problem = ml.Problem(
     ml.Simulator.from_system(
-        ml.System(step, cube(HUGE, 16), cube(1, 4), observe=observe), safe_starts(draw, clearance)
+        ml.System(step, cube(HUGE, 16), cube(1, 4), observe=observe, names=NAMES),
+        safe_starts(draw, clearance),
     ),
     ml.ReachAvoid(target=ml.Sublevel(to_goal), unsafe=ml.Sublevel(clearance), probability=0.88, horizon=400),
     cost=lambda x, u: 4 * jnp.sum(u**2),

@@ -13,7 +13,7 @@ def step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
 
 
 problem = ml.Problem(
-    ml.System(step, cube(0.7), cube(1, 1), triangular(2), saturate=True),
+    ml.System(step, cube(0.7), cube(1, 1), triangular(2), saturate=True, names=["angle", "rate"]),
     ml.ReachAvoid(
         initial=cube(0.3), target=cube(0.2), unsafe=mirrored([0.6, 0], [0.7, 0.7]), probability=0.999999
     ),

@@ -13,5 +13,6 @@ def step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
 
 
 problem = ml.Problem(
-    ml.System(step, cube(3), cube(1, 1), triangular(2), saturate=True), ml.Stability(target=cube(0.2))
+    ml.System(step, cube(3), cube(1, 1), triangular(2), saturate=True, names=["angle", "rate"]),
+    ml.Stability(target=cube(0.2)),
 )

@@ -12,7 +12,7 @@ def step(x: jax.Array, u: jax.Array, w: jax.Array) -> jax.Array:
 
 
 problem = ml.Problem(
-    ml.System(step, cube(1), cube(1), ml.Gaussian([0, 0], [0.03, 0.03]), saturate=True),
+    ml.System(step, cube(1), cube(1), ml.Gaussian([0, 0], [0.03, 0.03]), saturate=True, names=["x", "y"]),
     ml.ReachAvoid(
         initial=ml.Box([-0.9, -0.05], [-0.8, 0.05]),
         target=ml.Box([0.7, -0.2], [1, 0.2]),

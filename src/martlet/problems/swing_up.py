@@ -42,7 +42,9 @@ def to_goal(x: jax.Array) -> jax.Array:
 
 
 problem = ml.Problem(
-    ml.Simulator.from_system(ml.System(step, cube(20, 3), cube(1, 1), observe=observe), reset),
+    ml.Simulator.from_system(
+        ml.System(step, cube(20, 3), cube(1, 1), observe=observe, names=["angle", "rate", "passage"]), reset
+    ),
     ml.ReachAvoid(target=ml.Sublevel(to_goal), probability=0.99, horizon=400),
     cost=lambda x, u: 8 * torque(u) ** 2,
 )

@@ -10,11 +10,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from martlet.errors import InputError, require
+from martlet.kernel.rounding import Array
 
-RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR, STATE = FILES = (
+RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR, STATE, REPORT, SKETCH = FILES = (
     "result.json",
     "policy.onnx",
     "proof.martlet",
@@ -23,14 +25,28 @@ RESULT, POLICY, PROOF, FAILURES, CURVE, CHECKPOINT, CURVE_SO_FAR, STATE = FILES 
     "checkpoint.onnx",
     "checkpoint.csv",
     "checkpoint.martlet",
+    "report.html",
+    "report.npz",
 )
+_FORMULA = "=", "+", "-", "@", "\t", "\r"
+
+
+def inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA) else cell
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> bytes:
     """Numbers as a CSV file."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *rows])
+    csv.writer(text).writerows([map(inert, header), *rows])
     return text.getvalue().encode()
+
+
+def numbers(table: bytes) -> tuple[list[str], Array]:
+    """The header and the rows of a `table`. An empty cell is NaN."""
+    header, *rows = csv.reader(io.StringIO(table.decode()))
+    return header, np.array([[cell or "nan" for cell in row] for row in rows], float).reshape(-1, len(header))
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from martlet.verbs import evidence, obstacles, preflight, sentences
 from martlet.verbs.folder import CHECKPOINT, PROOF, RunFolder
 from martlet.verbs.result import Result
 from martlet.verbs.running import Outcome
+from martlet.verbs.traces import Traces
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,7 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
         estimate=evidence.estimate(problem, count),
         notes=notes,
         seconds=driver.seconds,
+        traces=Traces(count, None if state.stuck is None else state.stuck[1], state.suspects),
     )
     return result, {
         PROOF: archive.dumps(result.proof)

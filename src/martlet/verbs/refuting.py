@@ -26,14 +26,11 @@ class Judgement:
     reason: str | None = None
     failing: tuple[Array, ...] = ()
 
-    @property
-    def files(self) -> dict[str, bytes]:
+    def files(self, names: tuple[str, ...]) -> dict[str, bytes]:
         if not self.failing:
             return {}
         rows = ([i, t, *x] for i, path in enumerate(self.failing) for t, x in enumerate(path.tolist()))
-        return {
-            FAILURES: table(["episode", "step", *(f"x{i}" for i in range(self.failing[0].shape[1]))], rows)
-        }
+        return {FAILURES: table(["episode", "step", *names], rows)}
 
 
 def refute(

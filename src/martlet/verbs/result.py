@@ -7,15 +7,25 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from martlet.errors import InputError
+from martlet.driver import Status
+from martlet.errors import InputError, require
 from martlet.kernel.proof import Proof
 from martlet.kernel.rounding import Array
 from martlet.model.policy import Policy
+from martlet.verbs.sentences import at_most
 from martlet.verbs.statewise import Bounds, Certified
+from martlet.verbs.traces import Traces
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from martlet.report.sketch import Sketch
+
+UNSAVED = "policy", "proof", "out", "traces", "sketch"
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Change:
     given_verdict: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """The fields of result.json, and the `policy`, the `proof` and the folder `out` that they belong to."""
 
@@ -66,6 +76,8 @@ class Result:
     policy: Policy
     proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
     out: Path | None = None
+    traces: Traces = field(default_factory=Traces, compare=False)
+    sketch: Sketch | None = field(default=None, compare=False)  # for the pictures, without the maps
 
     @cached_property
     def _bounds(self) -> Bounds:
@@ -101,9 +113,61 @@ class Result:
         """A proved upper bound on P(T >= steps), with T as in `expected_steps_at`; 1 where there is none."""
         return self._bounds.tail(states, steps)
 
+    @cached_property
+    def drawing(self) -> Sketch:
+        """All that the pictures show, as plain data."""
+        from martlet.verbs import maps, sketching  # here and below, since `check` needs none of it
+
+        sketch = self.sketch or sketching.of_stored(self)
+        return sketch if self.proof is None else maps.mapped(sketch, self.proof)
+
+    def plot(self, *parts: str) -> Figure:
+        """A Matplotlib figure of these `parts`: "portrait", "certificate", "body" or "learning".
+
+        By default, all that the result has but the learning curves.
+        """
+        from martlet.report import pictures
+
+        found = pictures.parts(self.drawing)
+        require(found, "This result has nothing to plot: no episodes, no proof and no learning curve.")
+        require(
+            all(isinstance(part, str) and part in found for part in parts),
+            f"This result can plot {', '.join(map(repr, found))}, but got {', '.join(map(repr, parts))}.",
+        )
+        chosen = parts or [part for part in found if part != pictures.LEARNING] or found
+        return pictures.figure([panel for part in chosen for panel in found[part]])
+
+    def _repr_html_(self) -> str:
+        from martlet.verbs.reporting import page
+
+        return page(self, self.drawing, whole=False)
+
+    def summary(self) -> list[tuple[str, str]]:
+        """The lines that follow the claim, each with a label."""
+        rows = [("why", self.reason), *(("note", note) for note in self.notes)]
+        if self.failure_bound:
+            rows.append(("failure bound", at_most(self.failure_bound)))
+        if self.expected_cost is not None:
+            rows.append(("cost bound", at_most(self.expected_cost, 4)))
+        if (estimate := self.estimate) is not None:
+            cost = "" if estimate.mean_cost is None else f", at a mean cost of {estimate.mean_cost:.4g}"
+            rows.append(("rollouts", f"{estimate.successes:,} of {estimate.episodes:,} succeed{cost}"))
+        rows += [("policy", f"sha256 {self.policy_sha256[:16]}"), ("time", f"{self.seconds:.1f} s")]
+        rows.append(("saved in", None if self.out is None else str(self.out)))
+        return [(label, text) for label, text in rows if text]
+
+    def __repr__(self) -> str:
+        rows = (f"  {label:14}{text}" for label, text in self.summary())
+        return "\n".join([f"{self.verdict}: {self.claim}", *rows])
+
     def to_json(self) -> str:
-        names = [
-            each.name for each in dataclasses.fields(self) if each.name not in ("policy", "proof", "out")
-        ]
+        names = [each.name for each in dataclasses.fields(self) if each.name not in UNSAVED]
         data = {name: getattr(self, name) for name in names}
         return json.dumps(data, indent=2, default=dataclasses.asdict, allow_nan=False) + "\n"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finished(Status):
+    """The last status of a run with a folder: its result is saved, and at most the report is left."""
+
+    result: Result = field(repr=False)

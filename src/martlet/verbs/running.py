@@ -1,4 +1,4 @@
-"""What `solve`, `verify` and `simulate` do around their work: the folder, checkpoints, and the record."""
+"""What `solve`, `verify` and `simulate` do around their work: the folder, checkpoints, and the records."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from martlet.driver import Driver
+from martlet.driver import Driver, Status
 from martlet.errors import require
 from martlet.formats import onnx_writer
 from martlet.kernel import archive
 from martlet.model.precision import float64
 from martlet.model.problem import Problem
 from martlet.model.simulator import Simulator
-from martlet.verbs import checkpoints, stored
+from martlet.verbs import checkpoints, reporting, stored
 from martlet.verbs.folder import POLICY, RESULT, STATE, RunFolder
 from martlet.verbs.loading import PathLike
-from martlet.verbs.result import Result
+from martlet.verbs.result import Finished, Result
+from martlet.verbs.traces import Moment
 
 Outcome = tuple[Result, dict[str, bytes]]  # with the files for the run's folder
 
@@ -42,6 +43,14 @@ class Run:
             not self.resume or (self.out is not None and not self.overwrite),
             "`--resume` goes on with the run in the folder `--out`. Give that, and no `--overwrite`.",
         )
+        moments: list[Moment] = []
+        tell = driver.report
+
+        def record(status: Status) -> None:
+            moments.append(Moment(driver.seconds, replace(status, curve=())))
+            tell(status)
+
+        driver.report = record
         with driver, float64(), RunFolder(self.out, self.overwrite or self.resume) as folder:
             identity = {
                 "verb": self.verb,
@@ -56,6 +65,7 @@ class Run:
                 elif self.resume and (folder.path / RESULT).exists():
                     result = stored.read(folder.path)
                     self._require_same({**result.options, "seed": result.seed}, identity)
+                    tell(Finished("finished before", result=result))
                     return result
                 driver.save = lambda states: folder.write(
                     {STATE: partial(checkpoints.write, identity, states)}
@@ -78,7 +88,9 @@ class Run:
             )
             files = {POLICY: onnx_writer.dumps(result.policy), **files}
             folder.finish(result.to_json(), files, resumable=driver.suspended)
-        return result
+            if folder.path is not None:
+                tell(Finished("drawing the report", result=result))
+            return reporting.illustrated(self.problem, result, files, moments, folder)
 
     def _require_same(self, earlier: dict[str, Any], identity: dict[str, Any]) -> None:
         changes = [

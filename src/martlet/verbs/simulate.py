@@ -20,6 +20,7 @@ from martlet.verbs.loading import PathLike, PolicyLike, as_count, as_policy, as_
 from martlet.verbs.refuting import Judgement, refute
 from martlet.verbs.result import Result
 from martlet.verbs.running import Outcome, Run
+from martlet.verbs.traces import Traces
 
 MAX_EPISODES = 5_000_000  # by default
 
@@ -76,8 +77,9 @@ def simulate(
             estimate=evidence.estimate(problem, count),
             notes=evidence.notes(problem, count),
             seconds=driver.seconds,
+            traces=Traces(count),
         )
-        return result, judgement.files
+        return result, judgement.files(system.names)
 
     options: dict[str, object] = {
         "probability": problem.probability,

@@ -12,8 +12,18 @@ from martlet.formats.policy_file import load_policy
 from martlet.verbs.check import check
 from martlet.verbs.folder import POLICY, RESULT
 from martlet.verbs.result import Change, Estimate, Result
+from martlet.verbs.traces import Traces
 
-FROM_THE_KERNEL = "claim", "probability", "failure_bound", "expected_steps", "expected_cost", "proof"
+VERDICTS = "proved", "validated", "refuted", "unknown"
+FROM_THE_KERNEL = (
+    "claim",
+    "probability",
+    "failure_bound",
+    "expected_steps",
+    "expected_cost",
+    "proof",
+    "policy_sha256",
+)
 
 
 def read(folder: Path) -> Result:
@@ -29,9 +39,13 @@ def read(folder: Path) -> Result:
             "notes": tuple(data["notes"]),
             "policy": load_policy(folder / POLICY),
             "proof": None,
+            "sketch": None,
+            "traces": Traces(),
             "out": folder,
         }
         result = Result(**known | parts | rest)
+        if result.verdict not in VERDICTS:
+            raise ValueError(f"no verdict is called {result.verdict!r}")
     except OSError as error:
         raise InputError(
             f"Cannot read {folder / RESULT}: {error.strerror}. Give the folder of a finished run."

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from martlet.verbs.folder import inert
 from martlet.verbs.sweep_job import Row
 
 CSV = "sweep.csv"
-_FORMULA = "=", "+", "-", "@", "\t", "\r"
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,5 @@ def to_csv(rows: Iterable[Row]) -> str:
     writer.writeheader()
     for row in sorted(rows, key=lambda r: (r.problem, r.method or "", r.probability or 0, r.seed, r.folder)):
         cells = vars(row) | {"folder": row.folder.name}
-        writer.writerow({name: _inert(cell) for name, cell in cells.items()})
+        writer.writerow({name: inert(cell) for name, cell in cells.items()})
     return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell

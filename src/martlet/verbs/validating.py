@@ -16,6 +16,7 @@ from martlet.verbs.folder import CURVE
 from martlet.verbs.reinforcing import TRAINING_SHARE, Course, curve
 from martlet.verbs.result import Result
 from martlet.verbs.running import Outcome
+from martlet.verbs.traces import Traces
 
 PILOT_STEPS = 32
 HOPELESS_EPISODES = 1000  # for the estimate, where validation is out of reach
@@ -52,6 +53,7 @@ def run(course: Course) -> Outcome:
         notes=notes,
         training_steps=trainer.steps(training),
         seconds=driver.seconds,
+        traces=Traces(count),
     )
     return result, {CURVE: curve(training)}
 

@@ -134,7 +134,7 @@ def _unchanged(plan: Strategy, policy: Policy, limit: int, driver: Driver, share
     if refuted:
         return replace(
             result, verdict=refuted.verdict, claim=refuted.claim, reason=refuted.reason
-        ), refuted.files
+        ), refuted.files(scene.problem.system.names)
     early = None if census.done(count) else f"{driver.stopped} before the search began. Allow more time."
     return replace(result, reason=early or hovering or result.reason), files
 
