@@ -45,6 +45,18 @@ def test_the_session_in_the_reference_runs(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.startswith("proved")
 
 
+def test_the_session_on_reports_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code("docs/reports.md"), names := {})
+    assert names["actions"].shape == (2, 2) and (tmp_path / "collision.png").exists()
+    assert [axes.get_xlabel() for axes in names["result"].plot().axes] == ["x", "x"]
+
+
+def test_the_session_with_gymnasium_runs(capsys):
+    exec(code("docs/gymnasium.md"), {})
+    assert capsys.readouterr().out == "True\n"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))

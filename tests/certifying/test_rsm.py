@@ -148,7 +148,12 @@ def test_a_failed_test_says_where_and_saves_the_policy(tmp_path, monkeypatch):
     result = ml.solve(line(), method="rsm:ppo=0,rounds=1", out=tmp_path)
     assert (result.verdict, result.paper_test_seconds) == ("unknown", None)
     assert "paper's test has not passed" in result.reason and "such as (" in result.reason
-    assert {path.name for path in tmp_path.iterdir()} == {"result.json", "policy.onnx"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "result.json",
+        "policy.onnx",
+        "report.html",
+        "report.npz",
+    }
 
 
 @pytest.mark.parametrize(

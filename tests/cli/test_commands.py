@@ -18,6 +18,7 @@ FIELDS = {"verdict", "claim", "policy_sha256", "policy_changed", "change", "fail
 FIELDS |= {"expected_cost", "estimate", "reason", "notes", "method", "training_steps", "seconds"}
 FIELDS |= {"paper_test_seconds", "probability", "seed", "options", "versions"}
 ESTIMATE = {"episodes", "successes", "probability_low", "confidence", "mean_cost", "mean_cost_success"}
+REPORT = "report.html", "report.npz"
 
 
 def names(folder):
@@ -50,7 +51,7 @@ def test_each_run_gets_a_folder_of_its_own(martlet, desk):
 
 
 def test_a_solved_folder_and_its_check(martlet, solved):
-    assert names(solved.out) == {"result.json", "policy.onnx", "proof.martlet"}
+    assert names(solved.out) == {"result.json", "policy.onnx", "proof.martlet", *REPORT}
     saved = json.loads((solved.out / "result.json").read_text())
     assert set(saved) == FIELDS and saved["verdict"] == "proved"
     assert saved["failure_bound"] <= 0.1 and "real arithmetic" in saved["claim"]
@@ -65,7 +66,7 @@ def test_a_timeout_saves_the_best_so_far(martlet, desk):
     run = martlet("solve", "problem.py", "--timeout", 1e-9, "--out", "run")
     assert run.code == 3 and run.out.startswith("unknown") and "time limit" in run.out
     assert "proved" not in run.out + run.err + (desk / "run/result.json").read_text()
-    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet"}
+    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet", *REPORT}
     assert -1 <= ml.load_policy("run/policy.onnx")([1.0])[0] <= 1
 
 
@@ -79,7 +80,7 @@ def test_ctrl_c_saves_the_best_so_far(desk):
         out, err = process.communicate()
     assert process.returncode == 3 and "Traceback" not in err
     assert "interrupted" in json.loads(out)["reason"]
-    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet"}
+    assert names(desk / "run") == {"result.json", "policy.onnx", "checkpoint.martlet", *REPORT}
 
 
 def test_progress_is_live_on_a_terminal_and_json_stays_clean(desk):

@@ -48,7 +48,13 @@ def runs(line, tmp_path_factory):
 
 def test_it_is_validated_and_saved(runs, backend):
     result = runs(backend).result
-    assert {path.name for path in result.out.iterdir()} == {"result.json", "policy.onnx", "curve.csv"}
+    assert {path.name for path in result.out.iterdir()} == {
+        "result.json",
+        "policy.onnx",
+        "curve.csv",
+        "report.html",
+        "report.npz",
+    }
     saved = json.loads((result.out / "result.json").read_text())
     assert (saved["verdict"], saved["method"], saved["failure_bound"]) == ("validated", "rapcpo", None)
     estimate = saved["estimate"]

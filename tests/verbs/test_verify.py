@@ -129,6 +129,8 @@ def test_the_command_proves_and_refutes(martlet, desk):
     assert sorted(path.name for path in (desk / "bad").iterdir()) == [
         "failures.csv",
         "policy.onnx",
+        "report.html",
+        "report.npz",
         "result.json",
     ]
 

@@ -45,7 +45,7 @@ def _limbs(model: Any, states: Array) -> tuple[Array, Array]:
 
 def _translations(model: Any, data: Any) -> dict[int, Array]:
     """The coordinates that carry the first moving body through the world, each with its direction."""
-    found = {}
+    found: dict[int, Array] = {}
     for joint in np.flatnonzero(model.jnt_bodyid == model.jnt_bodyid[0]):
         first = int(model.jnt_qposadr[joint])
         if model.jnt_type[joint] == _JOINT.mjJNT_FREE:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +44,11 @@ def _described(region: Region, names: Sequence[str]) -> str:
     return "where a function in the problem is at most 0"
 
 
+def _noise(part: Any) -> str:
+    numbers = (f"{field.name}={getattr(part, field.name).tolist()}" for field in fields(part))
+    return f"{type(part).__name__}({', '.join(numbers)})"
+
+
 def goal(setting: Setting) -> str:
     """What follows "The policy"."""
     steps = setting.horizon
@@ -67,6 +74,6 @@ def facts(setting: Setting) -> tuple[tuple[str, str], ...]:
     if claim is not None:
         actions = numbered(len(claim.actions.low), "u")
         found["Actions"] = f"{_described(claim.actions, actions)}. The policy's output is clipped to these."
-        noise = ", ".join(map(repr, claim.noise))
+        noise = ", ".join(map(_noise, claim.noise))
         found["Noise"] = f"{noise}. Independent, and drawn afresh at each step." if noise else "none"
     return tuple((name, text[:LONGEST] + "…" * (len(text) > LONGEST)) for name, text in found.items())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 
 from martlet.report import pictures
-from martlet.report.sketch import Sketch
+from martlet.report.sketch import ALONG, THROUGH, Sketch
 
 TITLES = {
     pictures.BODY: "The body's path",
@@ -60,11 +60,15 @@ def _captions(sketch: Sketch) -> dict[str, str]:
             "come nearest to it. So a path may cross a region here without touching it."
         )
     if any(view.cells for view in views):
-        portrait += " The marks show where the search was stuck, and the starts with the highest bounds."
+        portrait += " Black and pink mark what stands in the way of a proof."
     certificate = "What the kernel bounds from each state, and not only from the initial ones."
     if cut:
         start = ", ".join(f"{name} = {x:.4g}" for name, x in zip(sketch.names, sketch.through, strict=False))
-        certificate += f" Each map is a slice through the start {start}."
+        slices = {
+            THROUGH: f"through a start keeps the other coordinates as in {start}.",
+            ALONG: "along episodes takes the other coordinates from the nearest state of an episode.",
+        }
+        certificate += "".join(f" A slice {slices[way]}" for way in sorted({m.cut for m in sketch.maps}))
     moving = "The model at even intervals of one episode, from light to dark, and the paths of "
     if body and body.view.axes:
         moving += "its root. A region shows where the root would be in it, in the pose that came nearest."

@@ -52,8 +52,11 @@ def _regions(axes: Axes, view: View, filled: bool, upright: bool = False) -> Non
     band = axes.get_yaxis_transform() if upright else axes.get_xaxis_transform()
     for outline in view.outlines:
         colour = COLOURS[outline.kind]
+        points = outline.points
+        if upright:  # against time, where the initial region holds only at the beginning
+            points = points[:, ::-1] * [0.025 if outline.kind == sketch.INITIAL else 1, 1]
         patch = PathPatch(
-            Path(outline.points[:, ::-1] if upright else outline.points, outline.codes),
+            Path(points, outline.codes),
             facecolor=(colour, 0.3 * filled),
             edgecolor=colour,
             linewidth=1.2 if filled else 1.6,
@@ -90,7 +93,7 @@ def _cells(axes: Axes, view: View, upright: bool = False) -> None:
         style |= {"marker": "o", "ms": 13, "mew": 2} if cells.kind == sketch.STUCK else {"marker": "+"}
         if len(view.labels) == 2:
             corners = np.stack([cells.low, cells.high], axis=1)[:, [[0, 0], [1, 0], [1, 1], [0, 1]], [0, 1]]
-            axes.add_collection(PolyCollection(corners, facecolors=[(colour, 0.2)], edgecolors=colour))
+            axes.add_collection(PolyCollection(list(corners), facecolors=[(colour, 0.2)], edgecolors=colour))
         else:
             style["transform"] = axes.get_yaxis_transform() if upright else axes.get_xaxis_transform()
             middles = np.array([middles[0], np.full(len(cells.low), 0.04)])[:: -1 if upright else 1]
@@ -116,7 +119,7 @@ def _shown(bound: Map) -> Array:
     """Chances as powers of ten. NaN where the certificate says nothing."""
     if bound.quantity != sketch.FAILURE:
         return np.where(np.isfinite(bound.values), bound.values, np.nan)
-    floor = 10.0 ** (np.floor(np.log10(bound.allowed or 1e-8)) - DECADES)
+    floor = 10.0 ** (np.round(np.log10(bound.allowed or 1e-8)) - DECADES)
     return np.where(bound.values < 1, np.log10(np.clip(bound.values, floor, 1)), np.nan)
 
 
@@ -131,14 +134,14 @@ def certificate(bound: Map, axes: Axes) -> None:
     dashes: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "allowed to miss"}
     finite = values[np.isfinite(values)]
     least = finite.min() if len(finite) else -1.0 * chance
-    ticks = FuncFormatter(lambda power, _: "≤ " * bool(power <= least) + POWERS(power, None))
+    ticks = FuncFormatter(lambda power, _: "≤ " * bool(power <= least + 1e-9) + POWERS(power, None))
     if len(view.labels) == 1:
         axes.plot(*middles, values, color="#222222", drawstyle="steps-mid", label="bound")
         _labels(axes, view.labels[0], label)
         axes.set_xlim(view.low[0], view.high[0])
         nothing = np.isnan(values)
         band = axes.get_xaxis_transform()
-        axes.fill_between(*middles, 0, 1, where=nothing, color=UNCOVERED, transform=band, zorder=0)
+        axes.fill_between(middles[0], 0, 1, where=nothing, color=UNCOVERED, transform=band, zorder=0)
         if level is not None:
             axes.axhline(level, **dashes)
         scale = axes.yaxis
@@ -161,10 +164,12 @@ def certificate(bound: Map, axes: Axes) -> None:
         bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=label)
         scale = bar.ax.yaxis
     if chance:
-        scale.set_major_locator(MaxNLocator(6, integer=True))
+        scale.set_ticks(np.arange(np.ceil(least), 1, max(-least // 5, 1)))
         scale.set_major_formatter(ticks)
     if np.isnan(values).any():
         axes.add_artist(PathPatch(Path([view.low[:1].repeat(2)]), color=UNCOVERED, label="no bound"))
+    if bound.cut:
+        axes.set_title(f"slice {bound.cut}", fontsize="medium", parse_math=False)
     _regions(axes, view, False)
     _cells(axes, view)
 
@@ -178,7 +183,7 @@ def body(figure: Body, axes: Axes) -> None:
         across = along[:, ::-1] * [-1, 1] * (figure.radii / np.maximum(np.hypot(*along.T), 1e-12))[:, None]
         sides = np.concatenate([limbs + across[:, None], limbs[:, ::-1] - across[:, None]], axis=1)
         style: dict[str, Any] = {"facecolors": str(shade), "zorder": 1.5}
-        axes.add_collection(PolyCollection(sides, **style))
+        axes.add_collection(PolyCollection(list(sides), **style))
         widths, ends = 2 * figure.radii.repeat(2), limbs.reshape(-1, 2)
         style |= {"units": "xy", "offsets": ends, "offset_transform": axes.transData}
         axes.add_collection(EllipseCollection(widths, widths, 0, **style))
@@ -187,9 +192,13 @@ def body(figure: Body, axes: Axes) -> None:
 
 
 def curve(drawn: Curve, axes: Axes) -> None:
+    joins = "steps-post" if drawn.log else "default"  # a bound stands until a better one comes
     for series, colour in zip(drawn.series, ("#0072b2", "#9a9a9a"), strict=False):
         y = np.log10(np.where(series.y > 0, series.y, np.nan)) if drawn.log else series.y
-        axes.plot(series.x, y, ".-" if len(y) < 40 else "-", color=colour, label=series.label)
+        axes.plot(
+            series.x, y, ".-" if len(y) < 40 else "-", color=colour, label=series.label, drawstyle=joins
+        )
     _labels(axes, drawn.x_label, drawn.y_label)
     if drawn.log:
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.yaxis.set_major_formatter(POWERS)

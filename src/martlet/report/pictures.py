@@ -6,8 +6,10 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -43,13 +45,13 @@ def figure(drawn: Sequence[Panel]) -> Picture:
     columns = 2 if len(drawn) == 4 else min(len(drawn), 3)
     rows, (width, height) = -(-len(drawn) // columns), SIZES[columns]
     picture = Picture(figsize=(columns * width, rows * height + 0.3), layout="constrained")
-    handles = {}
+    handles: dict[str, Artist] = {}
     for number, panel in enumerate(drawn, 1):
         panel(axes := picture.add_subplot(rows, columns, number))
         handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     if len(handles) > 1:
-        across = min(len(handles), 2 + 2 * columns)
-        picture.legend(handles.values(), handles, loc="outside lower center", ncols=across, frameon=False)
+        style: dict[str, Any] = {"ncols": 3 + 2 * columns, "frameon": False, "columnspacing": 1.2}
+        picture.legend(handles=handles.values(), loc="outside lower center", handlelength=1.5, **style)
     return picture
 
 

@@ -12,6 +12,7 @@ INITIAL, TARGET, UNSAFE = "initial", "target", "unsafe"
 EPISODE, RUNNING, FAILING = "episodes", "still running", "failing"
 STUCK, SUSPECT = "proof stuck here", "worst starts"
 FAILURE, STEPS, COST = "failure", "steps", "cost"
+THROUGH, ALONG = "through a start", "along episodes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Map:
     values: Array
     allowed: float | None = None
     steps: int | None = None  # where the bound is for fewer steps than the horizon
+    cut: str = ""  # above two dimensions, where the other coordinates come from
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,7 @@ class Sketch:
     facts: tuple[tuple[str, str], ...] = ()  # about the problem, each with a heading
     portraits: tuple[View, ...] = ()
     through: Array = field(default_factory=lambda: np.empty(0))  # the start at which maps are cut
+    route: Array = field(default_factory=lambda: np.empty(0))  # states of episodes, for maps to follow
     maps: tuple[Map, ...] = ()
     body: Body | None = None
     curves: tuple[Curve, ...] = ()

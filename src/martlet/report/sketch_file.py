@@ -44,7 +44,7 @@ def read(path: Path) -> Sketch:
             case {"array": name}:
                 return archive[name]
             case {"record": name, **fields}:
-                return RECORDS[name](**{name: restored(field) for name, field in fields.items()})
+                return RECORDS[name](**{str(key): restored(field) for key, field in fields.items()})
         return data
 
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

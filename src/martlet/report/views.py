@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
@@ -29,8 +30,8 @@ def grid(through: Array, axes: Sequence[int], lines: Sequence[Array]) -> Array:
     return x
 
 
-def thinned(length: int) -> Array:
-    return np.linspace(0, length - 1, min(length, POINTS)).round().astype(int)
+def thinned(length: int, most: int = POINTS) -> Array:
+    return np.linspace(0, length - 1, min(length, most)).round().astype(int)
 
 
 @dataclass(frozen=True)
@@ -112,16 +113,17 @@ class Viewer:
         for name, region in self.setting.regions.items():
             lines = [self._lines(name, axis, count) for axis in axes]
             gaps = self.setting.gap(region, grid(through[name], axes, lines)).reshape(-1, len(lines[0]))
+            if len(axes) == 2 and (gaps <= 0).all():  # it would only tint the whole window
+                continue
             if len(axes) == 1:
                 lines, gaps = [*lines, np.array([0.0, 1.0])], np.tile(gaps, (2, 1))
             # An undefined region counts against the policy. A state on the edge is inside, by a little.
             gaps = np.clip(np.nan_to_num(gaps, nan=-1.0 if name == UNSAFE else 1.0), -1e100, 1e100)
             level = 0.1 * HAIR * min(np.ptp(line) for line in lines) * (np.abs(gaps) < 1e-300).any()
-            ((points,), (codes,)) = contour_generator(*lines, gaps, fill_type="ChunkCombinedCode").filled(
-                -np.inf, level
-            )
+            contours: Any = contour_generator(lines[0], lines[1], gaps, fill_type="ChunkCombinedCode")
+            (points,), (codes,) = contours.filled(-np.inf, level)
             if points is not None:
-                yield Outline(name, np.asarray(points), np.asarray(codes))
+                yield Outline(name, points, codes)
 
     def reframed(self, axes: list[int], low: Array, high: Array) -> Viewer:
         frame = np.array(self.window)

@@ -60,10 +60,9 @@ def redraw(path: PathLike) -> Path:
     with RunFolder(path, overwrite=True) as folder:
         result = stored.read(Path(path))
         try:
-            sketch = sketching.of_stored(result)
-            _write(folder, result, maps.mapped(sketch, result.proof, True) if result.proof else sketch)
+            _write(folder, result, maps.mapped(sketching.of_stored(result), result, patient=True))
         except InputError:
             raise
-        except (*MALFORMED, OSError) as error:
+        except (*MALFORMED, ArithmeticError, OSError) as error:
             raise InputError(f"A file in {path} is damaged ({error!r}). Get a whole copy.") from None
     return Path(path, REPORT)

@@ -118,8 +118,7 @@ class Result:
         """All that the pictures show, as plain data."""
         from martlet.verbs import maps, sketching  # here and below, since `check` needs none of it
 
-        sketch = self.sketch or sketching.of_stored(self)
-        return sketch if self.proof is None else maps.mapped(sketch, self.proof)
+        return maps.mapped(self.sketch or sketching.of_stored(self), self)
 
     def plot(self, *parts: str) -> Figure:
         """A Matplotlib figure of these `parts`: "portrait", "certificate", "body" or "learning".

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,33 +15,51 @@ from martlet.kernel.rounding import Array
 from martlet.model.names import as_names
 from martlet.report import facts, sketch_file
 from martlet.report.setting import Setting
-from martlet.report.sketch import EPISODE, FAILING, RUNNING, STUCK, SUSPECT, Cells, Sketch
-from martlet.report.views import Viewer
+from martlet.report.sketch import EPISODE, FAILING, RUNNING, STUCK, SUSPECT, TARGET, UNSAFE, Cells, Sketch
+from martlet.report.views import Viewer, thinned
 from martlet.verbs import curves
 from martlet.verbs.folder import CURVE, FAILURES, SKETCH, numbers
 from martlet.verbs.traces import Moment
 
 if TYPE_CHECKING:
     from martlet.model.problem import Problem
+    from martlet.simulation.census import Count
     from martlet.verbs.result import Result
 
 SHOWN, SHOWN_LONG, LONG = 30, 10, 150  # episodes that are drawn; and if they have more steps than LONG
 
 
-def _failures(table: bytes) -> list[Array]:
-    rows = numbers(table)[1]
-    return np.split(rows[:, 2:], np.flatnonzero(np.diff(rows[:, 0])) + 1)
+def _failures(files: Mapping[str, bytes]) -> list[tuple[str, Array]]:
+    if FAILURES not in files:
+        return []
+    rows = numbers(files[FAILURES])[1]
+    return [(FAILING, path) for path in np.split(rows[:, 2:], np.flatnonzero(np.diff(rows[:, 0])) + 1)]
 
 
-def _paths(result: Result, files: Mapping[str, bytes]) -> list[tuple[str, Array]]:
-    count, failing = result.traces.count, _failures(files[FAILURES]) if FAILURES in files else []
-    if count is None:
-        return [(FAILING, path) for path in failing]
+def _successes(setting: Setting, count: Count) -> list[Array]:
+    """A count sets only its first misses apart. The others are told by where they end."""
     missed = {path.tobytes() for path in (*count.failing, *count.running)}
-    shown = SHOWN_LONG if count.steps > LONG * count.episodes else SHOWN
-    usual = [path for path in count.paths if path.tobytes() not in missed] if count.successes else []
-    kinds = {EPISODE: usual[:shown], RUNNING: count.running[:shown], FAILING: failing or count.failing}
-    return [(kind, path) for kind, paths in kinds.items() for path in paths]
+    paths = [path for path in count.paths if path.tobytes() not in missed] if count.successes else []
+    if not paths or len(missed) == count.episodes - count.successes:
+        return paths
+    ends, regions = np.array([path[-1] for path in paths]), setting.regions
+    fine = setting.gap(setting.states, ends) <= 0
+    if UNSAFE in regions:
+        fine &= setting.gap(regions[UNSAFE], ends) > 0
+    if TARGET in regions:
+        fine &= setting.gap(regions[TARGET], ends) <= 0
+    return list(compress(paths, fine))
+
+
+def _paths(setting: Setting, count: Count | None, files: Mapping[str, bytes]) -> list[tuple[str, Array]]:
+    if count is None:
+        return _failures(files)
+    shown, usual = SHOWN_LONG if count.steps > LONG * count.episodes else SHOWN, _successes(setting, count)
+    return [
+        *((EPISODE, usual[i]) for i in thinned(len(usual), shown)),  # they are in the order of their length
+        *((RUNNING, path) for path in count.running[:shown]),
+        *(_failures(files) or ((FAILING, path) for path in count.failing)),
+    ]
 
 
 def _stuck(result: Result) -> Iterator[Cells]:
@@ -61,7 +80,10 @@ def _viewed(sketch: Sketch, viewer: Viewer) -> Sketch:
     if viewer.setting.claim is None and not len(viewer.visited):
         return replace(sketch, names=viewer.setting.names)
     portraits = tuple(map(viewer.view, viewer.pairs()))
-    return replace(sketch, names=viewer.setting.names, portraits=portraits, through=viewer.start)
+    sketch = replace(sketch, names=viewer.setting.names, portraits=portraits, through=viewer.start)
+    if viewer.setting.claim is None or viewer.setting.size <= 2:
+        return sketch
+    return replace(sketch, route=viewer.visited[thinned(len(viewer.visited))])
 
 
 def _described(sketch: Sketch, setting: Setting) -> Sketch:
@@ -77,7 +99,7 @@ def of_run(problem: Problem, result: Result, files: Mapping[str, bytes], moments
     from martlet.model.simulator import MujocoSimulator  # here, since a stored run is drawn without JAX
 
     setting, count = Setting.of(problem), result.traces.count
-    viewer = Viewer(setting, _paths(result, files), tuple(_stuck(result)))
+    viewer = Viewer(setting, _paths(setting, count, files), tuple(_stuck(result)))
     sketch = Sketch(
         result.policy_sha256,
         simulated=setting.claim is None,
@@ -118,7 +140,7 @@ def _names(result: Result, names: Sequence[str] | None = None) -> tuple[str, ...
 def _salvaged(result: Result) -> Sketch:
     out = result.out
     files = {name: (out / name).read_bytes() for name in (FAILURES, CURVE) if out and (out / name).exists()}
-    sketch, paths = Sketch(result.policy_sha256, curves=_learned(files)), _paths(result, files)
+    sketch, paths = Sketch(result.policy_sha256, curves=_learned(files)), _failures(files)
     if result.proof is not None:
         setting = Setting.of_claim(result.proof.claim, _names(result))
         return _viewed(_described(sketch, setting), Viewer(setting))

@@ -48,7 +48,10 @@ def _commands(result: Result, sketch: Sketch) -> Iterator[tuple[str, str]]:
     if result.verdict == "proved":
         check = ["martlet", "check", str(result.out / PROOF), *policy]
         yield "The kernel recomputes the proof, from these files alone:", shlex.join(check)
-        yield "And that it is about your problem:", shlex.join([*check, "--problem", problem, *asked])
+        yield (
+            "This also confirms that it is about your problem:",
+            shlex.join([*check, "--problem", problem, *asked]),
+        )
         return
     tested = sketch.simulated or options.get("verb") == "simulate" or result.verdict == "validated"
     again = [problem, *policy, *asked, "--seed", str((result.seed or 0) + 1)]
@@ -77,9 +80,9 @@ def _comparisons(result: Result, sketch: Sketch) -> Iterator[Comparison]:
     )
     if bars:
         yield Comparison("Chance to miss the specification", bars, remark)
-    cost = result.estimate and result.estimate.mean_cost
+    cost = result.estimate.mean_cost if result.estimate else None
     for title, bound, mean in (
-        ("Mean steps", result.expected_steps, result.expected_steps and sketch.mean_steps),
+        ("Mean steps", result.expected_steps, None if result.expected_steps is None else sketch.mean_steps),
         ("Mean cost", result.expected_cost, cost),
     ):
         top, bars = max(bound or 0, mean or 0) or 1, []
@@ -107,6 +110,7 @@ def _record(result: Result, sketch: Sketch) -> list[tuple[str, str]]:
 
 def words(result: Result, sketch: Sketch) -> Words:
     require(result.verdict != "proved" or result.proof, "Only a result with its proof can say `proved`.")
+    bounded = result.failure_bound is not None and result.verdict != "refuted"
     return Words(
         title=PurePath(result.options.get("problem") or "Martlet").name,
         verdict=result.verdict,
@@ -114,7 +118,7 @@ def words(result: Result, sketch: Sketch) -> Words:
         claim=result.claim,
         reason=result.reason,
         notes=result.notes,
-        assumptions=[*(SAMPLED if result.failure_bound is None else EXACT), INSTANTS],
+        assumptions=[*(EXACT if bounded else SAMPLED), INSTANTS],
         commands=list(_commands(result, sketch)),
         comparisons=list(_comparisons(result, sketch)),
         record=_record(result, sketch),
