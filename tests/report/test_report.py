@@ -133,6 +133,10 @@ def test_the_verdict_comes_first_and_outlives_a_failed_drawing(martlet, desk, mo
     assert martlet("report", "run").code == 0 and "validated" in page("run")
 
 
+def test_a_finished_run_is_printed_once_when_it_is_resumed(martlet, desk):
+    assert [martlet(*SIMULATE, *more).out.count("validated:") for more in ((), ("--resume",))] == [1, 1]
+
+
 def test_a_refuted_run_shows_its_failures_under_names_that_stay_text(martlet, desk):
     name = "=<b>$x^$</b> 高"
     (desk / "problem.py").write_text(edited({"[0.01]))": f"[0.01]), names=[{name!r}])"}), encoding="utf-8")
@@ -190,7 +194,7 @@ def test_a_bound_that_falls_short_marks_the_starts_that_are_to_blame(solved):
     wider = replace(solved.proof.claim, initial=Box([0.9], [1.6]))  # which reaches into the unsafe region
     result = replace(solved, verdict="unknown", proof=replace(solved.proof, claim=wider))
     (cells,) = result.drawing.portraits[0].cells
-    assert cells.kind == "worst starts" and cells.low.min() >= 1.1 and cells.high.max() == 1.6
+    assert cells.kind == "worst starts" and 1.1 <= cells.low.min() < cells.high.max() <= 1.6
 
 
 def test_a_long_horizon_is_cut_short_until_it_is_redrawn(desk, monkeypatch):

@@ -70,20 +70,24 @@ def _run(verb: str, problem: str, out: Path | None, json: bool, **options: Any) 
     require(out or not options["resume"], "`--resume` needs `--out`: the folder of the run to go on with.")
     from martlet.verbs.result import Finished  # here, so that `--help` loads no NumPy
 
-    stdout = sys.stdout
+    stdout, printed = sys.stdout, False
     # Whatever the user's own code prints goes to standard error.
     with redirect_stdout(sys.stderr), run_folder(out, problem) as folder, ExitStack() as live:
         show = live.enter_context(display.progress())
 
         def progress(status: Status) -> None:
             """The verdict does not wait for the report."""
+            nonlocal printed
             if not isinstance(status, Finished):
                 return show(status)
             live.close()
             with redirect_stdout(stdout):
                 _print(status.result, json)
+            printed = True
 
         result = getattr(martlet, verb)(problem, out=folder, progress=progress, **options)
+    if not printed:  # a resumed run that had finished before
+        _print(result, json)
     raise typer.Exit(EXIT[result.verdict])
 
 

@@ -167,6 +167,6 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Finished(Status):
-    """The last status of a run with a folder: its result is saved, and at most the report is left."""
+    """The last status of a run with a folder: its result is saved, and only the report is left to draw."""
 
     result: Result = field(repr=False)

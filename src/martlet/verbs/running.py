@@ -65,7 +65,6 @@ class Run:
                 elif self.resume and (folder.path / RESULT).exists():
                     result = stored.read(folder.path)
                     self._require_same({**result.options, "seed": result.seed}, identity)
-                    tell(Finished("finished before", result=result))
                     return result
                 driver.save = lambda states: folder.write(
                     {STATE: partial(checkpoints.write, identity, states)}
