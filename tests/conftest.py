@@ -1,4 +1,6 @@
+import os
 import sys
+import tempfile
 from typing import NamedTuple
 
 import pytest
@@ -7,6 +9,11 @@ from handmade import PROBLEM, constant_policy
 import martlet as ml
 from martlet.cli import main
 from martlet.formats import onnx_writer
+
+# One compile cache for this session and its subprocesses, in place of the user's own. JAX reads these on import.
+CACHE = tempfile.TemporaryDirectory()
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE.name)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 class Outcome(NamedTuple):

@@ -1,4 +1,4 @@
-"""Backward substitution through stacks of ReLU layers, against exact arithmetic."""
+"""Backward substitution through stacks of layers, against exact arithmetic."""
 
 import contextlib
 from itertools import pairwise
@@ -6,18 +6,19 @@ from itertools import pairwise
 import numpy as np
 import oracle
 import pytest
+from flint import arb
 from oracle import Undecided, assert_holds, element, random_form, sample
 
 from martlet.kernel import forms, layers, rules
 from martlet.kernel.graph import Graph, Node
 
 
-def network(sizes, draw):
+def network(sizes, draw, units=lambda: "relu"):
     nodes = []
     for before, after in pairwise(sizes):
         nodes += [
             Node("linear", (len(nodes),), (draw((after, before)), draw(after))),
-            Node("relu", (len(nodes) + 1,)),
+            Node(units(), (len(nodes) + 1,)),
         ]
     return Graph(sizes[:1], tuple(nodes[:-1]))
 
@@ -36,11 +37,14 @@ def check(rng, graph, x):
     return finite
 
 
-def campaign(rounds, width):
+def campaign(rounds, width, units=("relu",)):
     rng, finite = np.random.default_rng(0), 0
     for _ in range(rounds):
         sizes = (2, *rng.integers(1, 7, rng.integers(2, 5)).tolist(), 2)
-        graph, lo = network(sizes, lambda shape: rng.normal(size=shape)), rng.normal(size=(2, 2, 3))
+        graph, lo = (
+            network(sizes, lambda shape: rng.normal(size=shape), lambda: str(rng.choice(units))),
+            rng.normal(size=(2, 2, 3)),
+        )
         assert layers.stacks(graph) == {0: len(graph.nodes) - 1}
         x = forms.variables(lo, lo + width * rng.random(lo.shape), 0, 3)
         finite += check(rng, graph, x) + check(rng, graph, forms.interval(x.lo, x.hi, 3))
@@ -48,15 +52,30 @@ def campaign(rounds, width):
 
 
 @pytest.mark.parametrize("width", [0, 1e-13, 1e-3, 0.3, 5])
-def test_a_stack_holds_the_exact_value(width):
-    assert campaign(60, width) > 0.5
+@pytest.mark.parametrize("units", [("relu",), ("tanh",), ("relu", "tanh")], ids="-".join)
+def test_a_stack_holds_the_exact_value(width, units):
+    assert campaign(40, width, units) > 0.5
+
+
+@pytest.mark.parametrize("width", [0, 1e-9, 0.01, 0.5, 3, 50])
+def test_a_tanh_unit_holds_the_exact_value(width):
+    rng = np.random.default_rng(3)
+    lo = rng.normal(0, 2, 300) * rng.choice([1e-3, 1, 10], 300)
+    with np.errstate(all="ignore"):
+        slopes, middles, halves, largest = layers.UNITS["tanh"](lo, lo + width)
+    assert largest == 1 and (slopes >= 0).all() and (slopes <= 1).all()
+    for a, slope, middle, half in zip(lo, slopes, middles, halves, strict=True):
+        for t in np.linspace(a, a + width, 9):
+            assert abs(arb(t).tanh() - arb(slope) * t - middle) <= half + 2.0**-50 * slope * (abs(a) + width)
 
 
 @np.errstate(all="ignore")
 def test_it_holds_for_weights_and_inputs_of_any_size_and_for_undefined_ones():
     rng, finite = np.random.default_rng(1), 0
     for _ in range(300):
-        graph = network((2, 3, 3, 1), lambda shape: oracle.numbers(rng, shape))
+        graph = network(
+            (2, 3, 3, 1), lambda shape: oracle.numbers(rng, shape), lambda: str(rng.choice([*layers.UNITS]))
+        )
         finite += check(rng, graph, random_form(rng, (2, 2, 2), 3))
     assert finite > 200
 

@@ -86,5 +86,5 @@ def blame(cells: Cells, spread: Spread, sensitivity: Array, span: Array, own: fl
     slack = (np.nan_to_num(spread.slack, nan=np.inf).clip(0, span) * sensitivity).sum(axis=1)
     relative = np.hstack([widths / span, 0.5**cells.depths])
     for group in (relative[:, : len(span)], relative[:, len(span) :]):
-        group /= group.sum(axis=1, keepdims=True)
+        group /= group.sum(axis=1, keepdims=True) + 1e-300
     return scores + slack[:, None] * relative

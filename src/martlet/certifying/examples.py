@@ -52,6 +52,7 @@ def draw(
     high_starts: Array,
     slope: float,
     updates: int,
+    crowd: int,
     rng: np.random.Generator,
 ) -> Examples:
     """Examples for this many updates. `high_starts` are initial states that deserve more attention,
@@ -63,16 +64,18 @@ def draw(
         return half * 10 ** rng.uniform(smallest, largest, (count, 1)) * rng.standard_normal((count, n))
 
     def uniform(count: int, centre: Array, half: Array) -> Array:
-        return centre + half * rng.uniform(-1.05, 1.05, (count, n))  # once clipped, some lie on the faces
+        stretch = 1.03 + 0.4 * rng.random((count, 1)) ** 4  # once clipped, some lie on faces and edges
+        return centre + half * stretch * rng.uniform(-1, 1, (count, n))
 
-    pools = [uniform(4 * POOL, centre, half)]
+    pools = [uniform(4 * crowd * POOL, centre, half)]
     pools += [
-        rng.choice(seen.shaken if kind == STAY else seen.visited, 4 * POOL) + jitter(4 * POOL, -2.5, -0.3)
+        rng.choice(seen.shaken if kind == STAY else seen.visited, 4 * crowd * POOL)
+        + jitter(4 * crowd * POOL, -2.5, -0.3)
     ]
     if kind != STAY:
-        pools += [uniform(POOL, scene.goal_centre, np.minimum(2 * scene.goal_half, scene.half))]
+        pools += [uniform(crowd * POOL, scene.goal_centre, np.minimum(2 * scene.goal_half, scene.half))]
     if len(counterexamples):
-        pools += [rng.choice(counterexamples, POOL) + jitter(POOL, -4, -1.3)]
+        pools += [rng.choice(counterexamples, crowd * POOL) + jitter(crowd * POOL, -4, -1.3)]
     pool = np.clip(np.concatenate(pools), states.low, states.high)
     if kind == STAY:
         anchors = rng.choice(seen.shaken, (updates, STARTS + GUIDES))
@@ -85,10 +88,10 @@ def draw(
         anchors = np.concatenate([rng.choice(starts, (updates, STARTS)), seen.visited[steps]], axis=1)
         guides = np.where(seen.times[steps] < 0, np.inf, -0.8 - slope * seen.times[steps])
         ceilings = np.concatenate([np.full((updates, STARTS), -1.0), guides], axis=1)
-    at = rng.integers(POOL, size=(updates, FRESH + 2 * HARD))
+    at = rng.integers(POOL, size=(updates, crowd * (FRESH + 2 * HARD)))
     return Examples(
-        rng.choice(pool, (updates, FRESH)),
-        rng.choice(jitter(POOL, -3, -1), (updates, HARD)),
+        rng.choice(pool, (updates, crowd * FRESH)),
+        rng.choice(jitter(POOL, -3, -1), (updates, crowd * HARD)),
         anchors,
         ceilings,
         *(array[:, at].swapaxes(0, 1) for array in _quadrature(scene, rng)),

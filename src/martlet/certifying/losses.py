@@ -75,6 +75,9 @@ class Rows:
 
     def __init__(self, scene: Scene, policy: Network, style: Style) -> None:
         self.scene, self.policy, self.style = scene, policy, style
+        # With four states or more, cells grow with the square of the curvature, and samples lie far apart.
+        self.crowd = 1 if len(scene.half) < 4 else 2
+        self._smoothing = style.smoothing * (1 if self.crowd == 1 else 1.5 if scene.surely else 15)
         self.kinds: tuple[str, ...] = (STEPS,) if scene.surely else (PROBABILITY,)
         if scene.holding or scene.enduring:
             self.kinds = (STAY,) if scene.enduring else (STAY, STEPS)
@@ -155,9 +158,7 @@ class Rows:
         )
         loss += 0.4 * jax.nn.relu(high).mean() + 0.04 * jax.nn.relu(high[:STARTS].max())
         smoothness = (
-            self.style.smoothing
-            * knobs.margin
-            * jnp.log1p(self.networks[row].curvature(parameters.networks[row]))
+            self._smoothing * knobs.margin * jnp.log1p(self.networks[row].curvature(parameters.networks[row]))
         )
         loss += smoothness - jax.lax.stop_gradient(smoothness)  # steers, but does not count against progress
         if self.kinds[row] == STEPS:  # the lower the floor, the tighter the bound on steps

@@ -18,7 +18,8 @@ from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.trials import Trial
 
 ROUND = 15_000  # the work in a round of training
-MAX_PAIRS = 40_000_000  # of a cell and a noise piece, for one obligation
+FIRST_PAIRS, MAX_PAIRS = 2_000_000, 40_000_000  # of a cell and a noise piece, for one obligation
+MAX_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class Certifying(Attempt):
     refining: Refining | None = None
     obligations: tuple[Obligation, ...] = ()  # closed so far, for the current networks
     not_before: int = 0  # the round at which the kernel may be asked again
-    budget: int = 2_000_000  # pairs, after which the open cells go back to training and the budget grows
+    budget: int  # pairs, after which the open cells go back to training and the budget grows
 
 
 class NeuralProver:
@@ -36,7 +37,8 @@ class NeuralProver:
         self._trainer = CertificateLearner(learner.scene, learner.network, learner.rollouts, style)
 
     def init(self, trial: Trial, attempt: int) -> Certifying:
-        return Certifying(training=self._trainer.init(trial, self._claim.allowed_failure, attempt))
+        training = self._trainer.init(trial, self._claim.allowed_failure, attempt)
+        return Certifying(training=training, budget=FIRST_PAIRS * self._trainer.rows.crowd**2)
 
     def status(self, state: Certifying) -> Status:
         if state.refining is None:
@@ -69,6 +71,8 @@ class NeuralProver:
         state = replace(state, refining=None, work=state.work + refining.work - before.work)
         if len(refining.open.number):
             found = refining.faults
+            if found is None and refining.tree.boxes > 2 * MAX_CELLS:
+                return replace(state, finished=True, stuck=(inequality.row.kind, refining.open.centres[0]))
             if found is None and refining.work <= state.budget:
                 return replace(state, refining=refining)
             if found is None:

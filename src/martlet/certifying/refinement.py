@@ -16,6 +16,7 @@ from martlet.kernel.rounding import Array
 FEWEST_PAIRS, MOST_PAIRS = 4096, 65_536  # of a cell and a noise piece, per step
 SUSPECTS = 512
 FIRST_CELLS = 128
+SCREENED = 16_384
 PROBES = 32  # suspect states per step that get the finest noise
 START_CELLS = 4096
 
@@ -44,10 +45,31 @@ class Refinement:
         tree, cells = Tree.planted(*self.inequality.claim.whole, self.inequality.claim.noise_size)
         while len(cells.number) < FIRST_CELLS:
             tree, cells = tree.cut(cells, ((cells.hi - cells.lo) * self.sensitivity).argmax(axis=1))
-        return Refining(tree, cells, cells.lo[:0])
+        state = Refining(tree, cells, cells.lo[:0])
+        return self._screened(state) if len(self._span) >= 4 else state
+
+    def _screened(self, state: Refining) -> Refining:
+        """Hunt for a fault at single states first, since among so many cells one is found late."""
+        claim, rng = self.inequality.claim, np.random.default_rng(0)
+        low, high = claim.states.low, claim.states.high
+        x = (low + high) / 2 + self._span / 2 * rng.uniform(-1.25, 1.25, (SCREENED, len(low)))
+        for spread in (0.05, 0.03, 0.015, 0.005):
+            x = x.clip(low, high)
+            x = x[~self.inequality.exempt(x, x)]
+            cells = Cells(np.arange(len(x)), x, x, np.zeros((len(x), claim.noise_size), np.int8))
+            bounds = self.inequality.bounds(x, x, cells.depths)
+            worst = x[np.argsort(-bounds.margin, kind="stable")[:SUSPECTS]]
+            x = np.concatenate([worst, worst.repeat(6, 0)])
+            x[len(worst) :] += spread * self._span * rng.standard_normal((6 * len(worst), len(low)))
+        scores = blame(cells, bounds.spread, self.sensitivity, self._span)[:, len(low) :]
+        faulty = self._confirmed(cells, bounds.margin, scores)
+        faults = cells.lo[faulty] if faulty.any() else None
+        return replace(state, faults=faults, suspects=worst[: SUSPECTS // 2], work=SCREENED)
 
     def step(self, state: Refining) -> Refining:
         """Bound the newest open cells. Going deep first, in small steps first, finds faults early."""
+        if state.faults is not None:
+            return state
         pairs = np.cumsum(2 ** state.open.depths[:MOST_PAIRS].sum(axis=1))
         count = max(
             int(np.searchsorted(pairs, np.clip(state.work // 16, FEWEST_PAIRS, MOST_PAIRS), "right")), 1

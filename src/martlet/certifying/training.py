@@ -22,6 +22,7 @@ from martlet.model.evaluator import Weights
 from martlet.simulation.rollouts import Rollouts
 
 UPDATES = 200  # per round
+STAGE = 0.2  # of the margin, in the steps row. The rest is room for the kernel
 KEPT = 1024  # counterexamples per row
 
 
@@ -59,7 +60,9 @@ class CertificateLearner:
         knobs = Knobs(style.margin / (trial.steps + 4), scale, style.rate)
         fresh = tuple(network.fresh(rng) for network in self.rows.networks)
         parameters = Parameters(trial.parameters, fresh, np.float32(2.0))
-        hard, none = (tuple(scene.goals[:count] for _ in fresh) for count in (examples.HARD, 0))
+        hard, none = (
+            tuple(scene.goals[:count] for _ in fresh) for count in (self.rows.crowd * examples.HARD, 0)
+        )
         limit, trusted = int(3 * trial.steps) + 50, (trial.parameters, trial.missed)
         return Training(
             attempt, limit, knobs, parameters, optimiser.start(parameters), hard, none, none[0], trusted
@@ -74,7 +77,7 @@ class CertificateLearner:
         state, seen = self._surveyed(self._eased(state), rng)
         slope = self.rows.style.slope * state.knobs.margin
         drawn = tuple(
-            examples.draw(scene, kind, seen, found, state.anchors, slope, UPDATES, rng)
+            examples.draw(scene, kind, seen, found, state.anchors, slope, UPDATES, self.rows.crowd, rng)
             for kind, found in zip(self.rows.kinds, state.counterexamples, strict=True)
         )
         knobs = Knobs(*np.array(state.knobs, np.float32))
@@ -121,7 +124,10 @@ class CertificateLearner:
 
     def confront(self, state: Training, row: int, found: Array) -> Training:
         """Take in states at which the kernel could not close a row, and go on more gently."""
-        knobs = state.knobs._replace(rate=state.knobs.rate * 0.75, policy_rate=state.knobs.policy_rate * 0.6)
+        knobs = state.knobs._replace(
+            rate=max(state.knobs.rate * 0.75, 0.2 * self.rows.style.rate),
+            policy_rate=state.knobs.policy_rate * 0.6,
+        )
         return replace(
             state,
             knobs=knobs,
@@ -142,7 +148,7 @@ class CertificateLearner:
         *hidden, (matrix, bias) = parameters = state.parameters.networks[index]
         scale = float(knobs.scale) if kind == PROBABILITY else 1.0
         level = float(state.parameters.floor) if kind == STEPS else 0.0
-        stage = 0.5 * knobs.margin if kind == STEPS else 0.0
+        stage = STAGE * knobs.margin if kind == STEPS else 0.0
         certificate = Network(network.graph([*hidden, (matrix * scale, bias * scale + level)]))
         reach = min(int(np.sqrt(2 * (8 - LOWEST * scale))) + 1, MAX_REACH)  # exp(-reach² / 2) is far below V
         room = -np.expm1(-scale * knobs.margin) if kind == PROBABILITY else knobs.margin - stage

@@ -1,3 +1,8 @@
 """The command line."""
 
-from martlet.cli.commands import main as main
+from martlet.cli import commands, environment
+
+
+def main() -> None:
+    environment.prepare()
+    commands.main()

@@ -74,11 +74,15 @@ def log(x: Form) -> Form:
     return undefined_where(~(x.lo > 0), chord(x, (np.log(x.lo), np.log(x.hi)), 0.0, (1 / x.lo) ** 2))
 
 
+def tanh_bends(low: Array, high: Array) -> tuple[Array, Array]:
+    """From tanh at the two ends. f'' = 2 y (y² - 1) with y = f, and its peaks are at y = ∓1/√3."""
+    a, b = (np.minimum(np.maximum(low, peak), high) for peak in (-(3**-0.5), 3**-0.5))
+    return np.maximum(2 * a * (a * a - 1), 0.0) + 4 * EPS, np.maximum(2 * b * (1 - b * b), 0.0) + 4 * EPS
+
+
 def tanh(x: Form) -> Form:
-    """f'' = 2 y (y² - 1) with y = f. Its peaks are at y = ∓1/√3."""
     ends = np.tanh(x.lo), np.tanh(x.hi)
-    a, b = (np.minimum(np.maximum(ends[0], peak), ends[1]) for peak in (-(3**-0.5), 3**-0.5))
-    convex, concave = (np.maximum(2 * y * (y * y - 1), 0.0) + 4 * EPS for y in (a, -b))
+    convex, concave = tanh_bends(*ends)
     return chord(x, ends, convex, concave, (np.maximum(down(ends[0]), -1.0), np.minimum(up(ends[1]), 1.0)))
 
 

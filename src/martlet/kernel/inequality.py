@@ -102,7 +102,10 @@ class Inequality:
         if self.core is None:
             return self.claim.arrived(x) & (self.row.kind != STAY)
         inside = self.home.contains(x)
-        return inside & (self.core.certificate(x).hi[0] < self.core.level) if inside.any() else inside
+        if len(at := np.flatnonzero(inside.any(axis=0))):
+            near = Form(*(field[..., at] if field.shape[-1] > 1 else field for field in x))
+            inside[:, at] &= self.core.certificate(near).hi[0] < self.core.level
+        return inside
 
     def exempt(self, lo: Array, hi: Array) -> Array:
         """True only for cells that hold no state of D."""

@@ -180,7 +180,7 @@ def evaluate(graph: Graph, *inputs: Form) -> Form:
         args, last = [values[arg] for arg in node.args], stacks.get(i, i)
         value: Form
         if last > i:
-            value = layers.stack(args[0], [layer.data for layer in graph.nodes[i : last + 1 : 2]])
+            value = layers.stack(args[0], graph.nodes[i : last + 1])
         elif node.op == "const":
             value = constant(np.where(np.isfinite(node.data[0]), node.data[0], np.nan), like)
         elif node.op == "gather":

@@ -55,7 +55,7 @@ class Scene:
         self.target = rebuild(problem.target, self._open)
         self.unsafe = None if problem.unsafe is None else rebuild(problem.unsafe, self._open)
 
-        rng = self.rng("scene")
+        rng = generator(0, "scene")  # these become compiled constants, and a cache should serve every seed
         self.initial = RegionSampler("initial", problem.initial, states)
         self.starts = self.initial.spread(rng, SAMPLES)
         self.goals = RegionSampler("target", states if self.enduring else problem.target, states).uniform(
