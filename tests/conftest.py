@@ -10,7 +10,7 @@ import martlet as ml
 from martlet.cli import main
 from martlet.formats import onnx_writer
 
-# One compile cache for this session and its subprocesses, in place of the user's own. JAX reads these on import.
+# One compile cache for the tests and their subprocesses, in place of the user's. JAX reads these on import.
 CACHE = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", CACHE.name)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

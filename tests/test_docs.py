@@ -11,8 +11,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
 def code(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[0]
+    return blocks(page)[0]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +41,14 @@ def test_the_problem_for_a_users_policy_is_proved_for_a_gain():
     names = {}
     exec(code("docs/own-policy.md"), names)
     assert ml.verify(names["problem"], lambda seen: -10 * seen[1] - 2 * seen[2]).verdict == "proved"
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "costs.md"])
+def test_all_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks(f"docs/{page}")), names)
+    assert names["result"].verdict == "proved"
 
 
 def test_the_session_in_the_reference_runs(tmp_path, monkeypatch, capsys):

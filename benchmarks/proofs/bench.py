@@ -18,7 +18,7 @@ class Bench:
         self.out.mkdir(parents=True, exist_ok=True)
 
     def run(self, name, *command, cache=None):
-        """Its `seconds`, peak `mb`, exit `code`, and the JSON that it prints. The compile cache starts empty."""
+        """Its `seconds`, peak `mb`, exit `code` and the JSON that it prints, by default with no cache."""
         record = self.out / f"{name}.json"
         if not record.exists():
             with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as printed:

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from itertools import pairwise
 
 START = time.time()
 LEARNING = "learning", "planning", "lowering", "repairing", "training"
@@ -42,7 +43,7 @@ def main(line):
         else:
             spans.append([start, end])
     shares = dict.fromkeys(("import", "compile", "learn", "prove", "rest"), 0.0)
-    for (start, kind), (end, _) in zip(phases, phases[1:], strict=False):
+    for (start, kind), (end, _) in pairwise(phases):
         inside = sum(max(min(end, b) - max(start, a), 0) for a, b in spans)
         shares[kind] += end - start - inside
         shares["compile"] += inside
