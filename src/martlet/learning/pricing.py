@@ -107,5 +107,5 @@ class Pricing:
         plans = [plan for plan in state.plans if plan.risk <= self._limit(state)]
         free = self.learner.scene.problem.cost is None
         price = self._outlay if free else lambda plan: plan.cost
-        affordable = min(map(price, plans)) * (1.15 if free else 1.012)
+        affordable = min(map(price, plans)) * (1.3 if free else 1.012)
         return min((plan for plan in plans if price(plan) <= affordable), key=lambda plan: plan.risk)

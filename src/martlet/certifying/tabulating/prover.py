@@ -29,7 +29,7 @@ from martlet.learning.trials import Trial
 SIZES = {1: 2**7, 2: 2**12, 3: 2**14, 4: 2**16}  # of the first grid, by the number of states
 GROWTH, LARGEST = 4, 2**22
 MOVES_PER_WORK = 120  # in a sweep
-STEP, COST_BUDGET = 60_000, 8_000_000  # of work
+STEP, TIGHTENING, COST_BUDGET = 60_000, 1_000_000, 8_000_000  # of work
 NEGLIGIBLE = 1e-4  # a bound on failure that is not worth tightening, if it meets the claim
 
 
@@ -165,8 +165,10 @@ class Tabulator:
         return self._finished(state)
 
     def _budget(self, state: Tabulating) -> float:
-        """A bound on the cost that only gets tighter is worth less than a first one."""
-        return state.budget / (4 if self._kind == COST and state.best is not None else 1)
+        """A bound that only gets tighter is worth less than one that is needed."""
+        if self._kind == COST:
+            return state.budget / (1 if state.best is None else 4)
+        return TIGHTENING if state.bound <= self._claim.allowed_failure and not self._thorough else state.budget
 
     def _finer_grid_fits(self, state: Tabulating) -> bool:
         assert state.layout is not None
