@@ -1,0 +1,1 @@
+"""A differential campaign: Martlet proves random problems, and independent references judge its bounds."""
