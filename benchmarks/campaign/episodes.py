@@ -37,7 +37,8 @@ def _about(case, rng, boxes, count):
 def starts(case, rng, count):
     """Initial states, each once."""
     x = _about(case, rng, case.initial.boxes, count)
-    x = np.hstack([x, x.mean(axis=1, keepdims=True)])
+    middle = np.append(np.mean(case.initial.boxes[0], axis=0), x[case.n :, 0])  # which even a ball holds
+    x = np.column_stack([x, middle])
     return np.unique(x[:, case.initial.holds(x[: case.n])], axis=1)
 
 
