@@ -1,5 +1,6 @@
 """A proof file gives back what was written, and any other file is refused with its cause."""
 
+import re
 import zipfile
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 from proofs import contents, halving, policy, risky, zipped
 
 from martlet.errors import InputError
-from martlet.kernel import archive
+from martlet.kernel import archive, limits
 from martlet.kernel.noise import Triangular, Uniform
 from martlet.kernel.proof import verify
 from martlet.kernel.regions import Ball, Box
@@ -88,7 +89,7 @@ def test_another_version_is_named_and_not_called_damaged(read, version):
         (lambda document, members: document.pop("version"), "missing or unknown: 'version'"),
         (lambda document, members: document.update(proof=document["proof"]["claim"]), "holds no proof"),
         (lambda document, members: document["proof"].update(type="Path"), "missing or unknown: 'Path'"),
-        (lambda document, members: document["proof"].pop("starts"), "starts"),
+        (lambda document, members: document["proof"].pop("obligations"), "obligations"),
         (lambda document, members: document["proof"].update(trusted=True), "trusted"),
         (lambda document, members: document["proof"]["starts"]["at"].update(type="object"), "'object'"),
         (lambda document, members: document["proof"]["policy"]["nodes"][0].update(op="eval"), "`eval` node"),
@@ -109,8 +110,8 @@ def test_malformed_contents(read, change, cause):
 def test_other_packings_and_huge_files_are_not_unpacked(read, monkeypatch):
     with pytest.raises(InputError, match="packed in an unknown way"):
         read(zipped(*contents(DATA), zipfile.ZIP_LZMA))
-    monkeypatch.setattr(archive, "MAX_BYTES", 1000)
-    with pytest.raises(InputError, match="unpacks to more"):
+    monkeypatch.setitem(limits.LIMITS, "bytes", len(DATA))
+    with pytest.raises(InputError, match="too large to check"):
         read(DATA)
 
 
@@ -122,6 +123,8 @@ def test_a_changed_byte_is_refused_or_changes_nothing(read):
         try:
             assert archive.same(read(damaged), original)
         except InputError as error:
-            assert "not a valid proof file" in str(error) and "()" not in str(error)
+            assert re.search("not a valid proof file|too large to check", str(error)) and "()" not in str(
+                error
+            )
             refused += 1
     assert refused > 200

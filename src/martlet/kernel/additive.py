@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from martlet.kernel import forms, rules
+from martlet.kernel import effort, forms, rules
 from martlet.kernel.claim import Claim
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph, Node
+from martlet.kernel.limits import require_at_most
 from martlet.kernel.rounding import Array
 
 
@@ -37,7 +38,8 @@ def _through(node: Node, args: list[Slopes], noise: int) -> Slopes:
     a, b, zero = args[0], args[-1], _points(np.zeros((1, 1, 1)))
     reached = np.logical_or.reduce([arg.reached for arg in args])
     if node.op == "linear":
-        reached = np.tensordot(node.data[0] != 0, reached, 1)
+        # A zero weight hides only what is affine in the noise. Anything else may be undefined for some of it.
+        reached = np.tensordot(node.data[0] != 0, reached, 1) | np.isnan(a.slope.lo).any(axis=0)
         slope = forms.linear(a.slope, node.data[0], np.zeros(len(reached)))
     elif node.op in ("neg", "add", "sub"):
         slope = rules.RULES[node.op](*(arg.slope for arg in args))
@@ -57,6 +59,7 @@ def _through(node: Node, args: list[Slopes], noise: int) -> Slopes:
 def _of(graph: Graph) -> Slopes:
     """The noise is the graph's last input."""
     *others, noise = graph.inputs
+    require_at_most("numbers at once", (sum(graph.sizes) + effort.extent(graph)[0]) * noise * effort.FIELDS)
     seeds = [*(np.zeros((size, noise, 1)) for size in others), np.eye(noise)[..., None]]
     values = [Slopes(np.full((len(seed), 1, 1), np.nan), seed > 0, _points(seed)) for seed in seeds]
     for node in graph.nodes:

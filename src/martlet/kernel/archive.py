@@ -7,11 +7,14 @@ import hashlib
 import io
 import json
 import math
+import stat
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,16 +24,17 @@ from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph, Node
 from martlet.kernel.grids import Grid
 from martlet.kernel.inequality import Row
+from martlet.kernel.limits import TooLarge, require_at_most, require_time
 from martlet.kernel.noise import Gaussian, Triangular, Uniform
 from martlet.kernel.partition import Partition
 from martlet.kernel.proof import Obligation, Proof
+from martlet.kernel.records import require_fields
 from martlet.kernel.regions import Ball, Box, Complement, Intersection, Level, Union
 from martlet.kernel.rounding import Array
 from martlet.kernel.tabulation import Tabulation
 
 FORMAT, VERSION = "martlet proof", 1
 PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-MAX_BYTES = 2**30  # unpacked
 INLINE = 64  # arrays up to this size are written out in the JSON
 
 _RECORDS = (Proof, Obligation, Row, Network, Table, Tabulation, Grid, Partition, Claim, Graph, Node)
@@ -62,19 +66,44 @@ def same(a: Any, b: Any) -> bool:
     return bool(_encode(a, np.ndarray.tobytes) == _encode(b, np.ndarray.tobytes))
 
 
-def _decode(data: Any, archive: zipfile.ZipFile) -> Any:
-    if isinstance(data, list):
-        return tuple(_decode(item, archive) for item in data)
-    if not isinstance(data, dict):
-        return data
-    kind = data.pop("type")
-    if kind == "infinity":
-        return math.inf
-    if kind not in DTYPES:
-        return TYPES[kind](**{name: _decode(field, archive) for name, field in data.items()})
-    values = data["values"]
-    array = np.frombuffer(archive.read(values), DTYPES[kind]) if isinstance(values, str) else values
-    return np.asarray(array, dtype=kind).reshape(data["shape"])
+def unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more than the size that the member declares, which `ZipFile.read` looks at only afterwards."""
+    entry = archive.getinfo(name)
+    require(entry.compress_type in PACKINGS, "it is packed in an unknown way")
+    with archive.open(entry) as member:
+        return member.read(entry.file_size)
+
+
+def _decode(document: Any, archive: zipfile.ZipFile) -> Any:
+    stored, used = cache(partial(unpack, archive)), 0
+
+    def array(kind: str, shape: list[int], values: Any) -> Array:
+        nonlocal used
+        if isinstance(values, str):
+            values = np.frombuffer(stored(values), DTYPES[kind])
+            require_at_most("bytes of arrays, counting each use", used := used + values.nbytes)
+        return np.asarray(values, dtype=kind).reshape(shape)
+
+    def decode(data: Any, depth: int) -> Any:
+        require_at_most("levels of nesting", depth)
+        if isinstance(data, list):
+            return tuple(decode(item, depth + 1) for item in data)
+        if not isinstance(data, dict):
+            return data
+        require_time()
+        kind = data.pop("type")
+        if kind == "infinity":
+            return math.inf
+        if kind in DTYPES:
+            return array(kind, data["shape"], data["values"])
+        record, fields = TYPES[kind], {name: decode(field, depth + 1) for name, field in data.items()}
+        require_fields(record, fields)
+        if record in _SETS:
+            sizes = [field.size for field in fields.values() if isinstance(field, np.ndarray)]
+            require_at_most("numbers in a box, ball or noise", max(sizes, default=0))
+        return record(**fields)
+
+    return decode(document, 0)
 
 
 def dumps(proof: Proof) -> bytes:
@@ -96,32 +125,43 @@ def dumps(proof: Proof) -> bytes:
 
 MALFORMED = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # RuntimeError: encrypted, or nested too deep
-    *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, struct.error, MemoryError),
 )
 
 
 def invalid(path: Path, error: Exception) -> InputError:
     """What to raise when reading or verifying this file gave one of MALFORMED."""
+    if isinstance(error, TooLarge | MemoryError):
+        cause = str(error) if isinstance(error, TooLarge) else "it needs more memory than there is"
+        return InputError(f"{path} is too large to check: {cause}. See docs/soundness.md.")
     cause = f"missing or unknown: {error}" if isinstance(error, KeyError) else str(error) or "it ends early"
     return InputError(f"{path} is not a valid proof file ({cause}). Get a whole copy.")
 
 
+def _opened(file: IO[bytes], size: int) -> zipfile.ZipFile:
+    require_at_most("bytes", size)
+    return zipfile.ZipFile(file)
+
+
 def read(path: Path) -> Proof:
     try:
+        status = path.stat()
+        require(stat.S_ISREG(status.st_mode), f"{path} is not a file. Give the path of a proof.martlet.")
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a proof.martlet.") from None
     try:
-        with file, zipfile.ZipFile(file) as archive:
-            members = archive.infolist()
-            require(sum(m.file_size for m in members) <= MAX_BYTES, "it unpacks to more than 1 GiB")
-            require(all(m.compress_type in PACKINGS for m in members), "it is packed in an unknown way")
-            data = json.loads(archive.read("proof.json"))
+        with file, _opened(file, status.st_size) as archive:
+            require_at_most("bytes", sum(member.file_size for member in archive.infolist()))
+            require_at_most("bytes of JSON", archive.getinfo("proof.json").file_size)
+            data = json.loads(unpack(archive, "proof.json"))
             require(isinstance(data, dict) and data.get("format") == FORMAT, "it holds no proof")
             if data["version"] == VERSION:
                 proof = _decode(data["proof"], archive)
                 require(isinstance(proof, Proof), "it holds no proof")
                 return proof
+    except TimeoutError:
+        raise
     except (*MALFORMED, OSError) as error:  # OSError: a damaged zip can ask for a place before its start
         raise invalid(path, error) from None
     raise InputError(

@@ -12,6 +12,7 @@ from martlet.errors import require
 from martlet.kernel import forms, rules
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
+from martlet.kernel.limits import require_time
 from martlet.kernel.partition import Partition
 from martlet.kernel.regions import Box
 from martlet.kernel.rounding import Array
@@ -82,6 +83,7 @@ class Table(Certificate):
         asked = np.flatnonzero(~undefined)
         work: list[tuple[Array, ...]] = [(asked, np.zeros_like(asked), np.ones(len(asked), bool))]
         while work:
+            require_time()
             query, box, covers = batch = work.pop()
             if len(query) > QUERIES:
                 work += [tuple(part[half::2] for part in batch) for half in (0, 1)]

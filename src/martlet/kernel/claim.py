@@ -8,9 +8,11 @@ from fractions import Fraction
 import numpy as np
 
 from martlet.errors import require
-from martlet.kernel import rules
+from martlet.kernel import constants, effort, rules
+from martlet.kernel.effort import Effort
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
+from martlet.kernel.limits import require_at_most
 from martlet.kernel.noise import Noise
 from martlet.kernel.regions import Ball, Box, Boxes, Level, Region, Union, leaves
 from martlet.kernel.rounding import Array
@@ -50,14 +52,19 @@ class Claim:
         require(type(self.probability) is float and 0 < self.probability <= 1, "the probability is invalid")
         require(self.kind != STABILITY or self.probability == 1, "stability holds with probability 1")
         require(type(self.saturate) is bool, "`saturate` is neither true nor false")
-        require(np.isfinite([self.states.low, self.states.high]).all(), "the states are unbounded")
+        with np.errstate(over="ignore"):  # smoothing takes the distances between edges
+            require(np.isfinite(self.states.high - self.states.low).all(), "the states are unbounded")
         require(all(isinstance(part, Noise) for part in self.noise), "the noise is of an unknown kind")
         require((self.step.inputs, self.step.size) == ((n, m, k), n), "`step` has the wrong sizes")
         require(self.observe.inputs == (n, k), "`observe` has the wrong sizes")
         require(self.cost is None or (self.cost.inputs, self.cost.size) == ((n, m), 1), "`cost` is malformed")
-        for region in [self.initial, *(r for r in (self.target, self.unsafe) if r is not None)]:
-            require(all(_fits(leaf, n) for leaf in leaves(region)), "a region has the wrong size")
+        parts = [leaf for region in self.regions for leaf in leaves(region)]
+        require(all(_fits(leaf, n) for leaf in parts), "a region has the wrong size")
         require(not overhangs(self.initial, self.states), "the initial region reaches outside the states")
+
+    @property
+    def regions(self) -> list[Region]:
+        return [region for region in (self.initial, self.target, self.unsafe) if region is not None]
 
     @property
     def noise_size(self) -> int:
@@ -77,6 +84,23 @@ class Claim:
     def require_fit(self, policy: Graph) -> None:
         sizes = (self.observe.size,), len(self.actions.low)
         require((policy.inputs, policy.size) == sizes, "the policy has the wrong sizes")
+        require_at_most("coordinates", max(len(self.states.low), self.noise_size))
+        require_at_most("parts in a region", max(len(leaves(region)) for region in self.regions))
+
+    def require_constant_parameters(self) -> None:
+        if count := self.parameters:
+            others = [self.observe, *filter(None, [self.cost])]
+            parts = [*others, *(leaf for region in self.regions for leaf in leaves(region))]
+            kept = np.array_equal(constants.origins(self.step, count)[-count:], np.arange(count))
+            require(
+                kept and all(constants.ignores(part, self.states, count) for part in parts),
+                "the parameters change, or something other than `step` depends on them",
+            )
+
+    def effort(self, *graphs: Graph | None) -> Effort:
+        """Of a step and of the tests on it, with these graphs besides the claim's own."""
+        n, own = len(self.states.low), (self.step, self.observe, self.cost, *self.regions)
+        return effort.of(n, n + self.noise_size, *own, *graphs)
 
     @np.errstate(all="ignore")
     def move(self, policy: Graph, x: Form, w: Form) -> tuple[Form, Form]:
@@ -104,6 +128,7 @@ class Claim:
         return outside if self.unsafe is None else outside | self.unsafe.may_meet(x)
 
 
+@np.errstate(all="ignore")
 def overhangs(region: Region, states: Box) -> bool:
     """Whether a finite side of the region lies beyond the states. An infinite side means "any state"."""
     if isinstance(region, Union):
@@ -111,10 +136,10 @@ def overhangs(region: Region, states: Box) -> bool:
     if isinstance(region, Ball):
         slack = 4 * np.spacing(np.abs(region.center) + region.radius)  # 0.2 + 0.1 is above 0.3 in floats
         lo, hi = region.center - region.radius + slack, region.center + region.radius - slack
-    elif isinstance(region, Box):
-        lo, hi = region.low, region.high
-    else:
+        return not ((lo >= states.low) & (hi <= states.high)).all()
+    if not isinstance(region, Box):
         return False
+    lo, hi = region.low, region.high
     return bool((np.isfinite(lo) & (lo < states.low) | np.isfinite(hi) & (hi > states.high)).any())
 
 

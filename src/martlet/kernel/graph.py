@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from martlet.errors import InputError, require
+from martlet.kernel.limits import require_at_most
 from martlet.kernel.rounding import Array
 
 UNARY = (
@@ -65,9 +67,11 @@ class Graph:
 
     def __post_init__(self) -> None:
         require(all(type(n) is int and n >= 0 for n in self.inputs), "a graph has an invalid input")
+        require_at_most("nodes in a graph", len(self.nodes))
+        require_at_most("weights in a graph", sum(array.size for node in self.nodes for array in node.data))
         require(self.nodes and self.size > 0, "a graph has no output")
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         sizes = list(self.inputs)
         for node in self.nodes:

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from martlet.errors import require
+from martlet.kernel.chunks import alike
+from martlet.kernel.limits import require_at_most, require_time
 from martlet.kernel.regions import Boxes
 from martlet.kernel.rounding import Array
-
-MAX_SIDE, MAX_CELLS, MAX_AXES = 2**12, 2**23, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +25,14 @@ class Grid:
     edges: tuple[Array, ...]  # by axis, rising from one side of the states to the other
 
     def __post_init__(self) -> None:
-        require(
-            all(e.dtype == np.float64 and e.ndim == 1 and 2 <= len(e) <= MAX_SIDE for e in self.edges)
-            and all((e[:-1] < e[1:]).all() for e in self.edges),
-            "the edges of a grid do not rise, or are too many",
-        )
-        require(
-            len(self.edges) <= MAX_AXES and math.prod(side + 2 for side in self.shape) <= MAX_CELLS,
-            "a grid is too large",
-        )
+        require_at_most("axes in a grid", len(self.edges))
+        for edges in self.edges:
+            require_at_most("edges on an axis", edges.size)
+            require(
+                edges.dtype == np.float64 and edges.ndim == 1 < len(edges) and (edges[:-1] < edges[1:]).all(),
+                "the edges of a grid do not rise",
+            )
+        require_at_most("cells in a grid", math.prod(side + 2 for side in self.shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -42,7 +41,7 @@ class Grid:
     def cells(self, lo: Array, hi: Array) -> Boxes:
         """The cells of the one box [lo, hi], with the last axis running fastest."""
         sides = [[edges[end] for edges in self.edges] for end in (0, -1)]
-        require(np.array_equal(sides, [lo[0], hi[0]]), "a grid does not span the states")
+        require(np.array_equal(sides, [*lo, *hi]), "a grid does not span the states")
         low, high = (
             np.stack(np.meshgrid(*(edges[part] for edges in self.edges), indexing="ij"), axis=-1)
             for part in (slice(-1), slice(1, None))
@@ -60,12 +59,12 @@ class Grid:
         Along each axis, two windows of 2^level cells make up a box's range, one from each end.
         """
         shape, axes = [side + 2 for side in self.shape], range(len(self.edges))
+        require_at_most("numbers at once", len(lo) * 2 ** len(shape) // 2)  # the corners are half as long
         first, last = np.stack([self.cover(axis, lo[:, axis], hi[:, axis]) for axis in axes], axis=1)
         levels = np.frexp(np.maximum(last - first, 1))[1] - 1
         ends = np.stack([first, np.maximum(last + 1 - 2**levels, first)], axis=1)
-        codes, groups = np.ravel_multi_index(tuple(levels), [MAX_SIDE.bit_length()] * len(shape)), []
-        for code in np.unique(codes):
-            rows = np.flatnonzero(codes == code)
+        groups = []
+        for rows in alike(levels.T.astype(np.int8)):
             corners = [np.ravel_multi_index(at, shape) for at in itertools.product(*ends[..., rows])]
             groups.append((levels[:, rows[0]].tolist(), rows, np.array(corners, np.int32)))
 
@@ -73,6 +72,7 @@ class Grid:
             largest = np.empty(len(lo))
             path: list[tuple[list[tuple[int, int]], Array]] = [([], table)]
             for level, rows, corners in groups:
+                require_time()
                 # Each step doubles the windows along one axis. Successive groups share their first steps.
                 steps = [(axis, 2**k) for axis in axes for k in range(level[axis])]
                 path = [(done, wider) for done, wider in path if done == steps[: len(done)]]

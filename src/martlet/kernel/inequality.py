@@ -14,15 +14,17 @@ N must be bounded on every cell that may meet D, which keeps the probability row
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from martlet.errors import require
 from martlet.kernel import curves, forms, rules
-from martlet.kernel.certificates import Certificate
-from martlet.kernel.chunks import in_chunks
+from martlet.kernel.certificates import Certificate, Network
+from martlet.kernel.chunks import THREADS, alike, in_chunks
 from martlet.kernel.claim import Claim
+from martlet.kernel.effort import Effort
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
 from martlet.kernel.noise import Pieces, require_depths, require_reach, split
@@ -88,6 +90,15 @@ class Inequality:
         self.claim.require_fit(self.policy)
         require(self.row.certificate.fits(len(self.claim.states.low)), "a certificate has the wrong sizes")
 
+    @cached_property
+    def effort(self) -> Effort:
+        certificates = [row.certificate for row in (self.row, self.core) if row is not None]
+        return self.claim.effort(self.policy, *(c.graph for c in certificates if isinstance(c, Network)))
+
+    def _each(self, cells: int) -> list[tuple[Array, int]]:
+        self.effort.require_few(cells)
+        return [(np.arange(cells), self.effort.chunk(CHUNK))]
+
     @property
     def home(self) -> Region:
         """What a core lies in."""
@@ -116,7 +127,7 @@ class Inequality:
                 outside = outside | self.claim.unsafe.contains(x)
             return (np.broadcast_to(outside, (1, len(at)))[0],)
 
-        return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.zeros(len(lo), bool))[0]
+        return in_chunks(chunk, self._each(len(lo)), np.zeros(len(lo), bool))[0]
 
     def values(self, lo: Array, hi: Array) -> Array:
         """As `upper`, but 0 for a box that holds no initial state."""
@@ -138,7 +149,7 @@ class Inequality:
             value = np.where(self.may_fail(x), worst, value)
             return (value[0] if within is None else np.where(within.may_meet(x), value, 0.0)[0],)
 
-        return in_chunks(chunk, [(np.arange(len(lo)), CHUNK)], np.full(len(lo), np.inf))[0]
+        return in_chunks(chunk, self._each(len(lo)), np.full(len(lo), np.inf))[0]
 
     def pieces(self, depths: Array) -> Pieces:
         """Only the probability row may leave Gaussian tails out, since it can charge for them."""
@@ -155,7 +166,7 @@ class Inequality:
 
         empty = *np.empty((2, cells, count, n)), *np.empty((2, cells, count), bool)
         found = in_chunks(
-            chunk, [(np.arange(cells), max(4 * CHUNK // count, 1))], *empty, *self._spread(cells)
+            chunk, [(np.arange(cells), self.effort.chunk(4 * CHUNK, count))], *empty, *self._spread(cells)
         )
         return Successors(found[0], found[1], found[2], found[3], Spread(*found[4:]))
 
@@ -163,15 +174,14 @@ class Inequality:
         """Bound the inequality on each cell, with noise coordinate i halved `depths[cell, i]` times."""
         cells, k = len(lo), self.claim.noise_size
         require_depths(depths, cells, k)
-        kinds, kind_of = np.unique(depths.astype(np.int64), axis=0, return_inverse=True)
-        pieces = [self.pieces(kind) for kind in kinds]
+        pieces = lru_cache(THREADS)(lambda *kind: self.pieces(np.array(kind, np.int64)))
 
         def chunk(at: Array) -> tuple[Array, ...]:
-            x, noise = self.cells(lo[at], hi[at], k), pieces[kind_of[at[0]]]
+            x, noise = self.cells(lo[at], hi[at], k), pieces(*depths[at[0]].tolist())
             after = self.claim.successor(self.policy, x, noise.w)
             return self._margin(x, after, noise), *Spread.of(after)
 
-        groups = [(np.flatnonzero(kind_of == i), max(CHUNK >> int(d.sum()), 1)) for i, d in enumerate(kinds)]
+        groups = [(at, self.effort.chunk(CHUNK, 2 ** int(depths[at[0]].sum()))) for at in alike(depths)]
         margin, *spread = in_chunks(chunk, groups, np.full(cells, np.nan), *self._spread(cells))
         return Bounds(margin, Spread(*spread))
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from martlet.errors import require
+from martlet.kernel.limits import require_at_most, require_time
 from martlet.kernel.regions import Boxes
 from martlet.kernel.rounding import Array
-
-MAX_LINKS = 2**26  # pairs of a box and a cell that it meets
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +36,19 @@ class Partition:
 
     def boxes(self, lo: Array, hi: Array) -> tuple[Array, Array, Array]:
         """Every box, cut or not, and the number of the cut that divides it, or -1."""
-        (roots, size), cuts = lo.shape, np.arange(len(self.parent))
+        roots, size = lo.shape
+        require_at_most("cells in a tree", roots + len(self.parent))
+        require_at_most("numbers at once", (roots + len(self.parent)) * size)
+        cuts = np.arange(len(self.parent))
         require(((self.parent >= 0) & (self.parent < roots + 2 * cuts)).all(), "a cut divides a later cell")
         require(((self.axis >= 0) & (self.axis < size)).all(), "a cut has no such axis")
         cut_of = np.full(roots + 2 * len(cuts), -1)
         cut_of[self.parent] = cuts
         require((cut_of[self.parent] == cuts).all(), "a cell is cut twice")
         lo, hi = (np.concatenate([side, np.empty((2 * len(cuts), size))]) for side in (lo, hi))
-        level = np.arange(roots)
+        level, depth = np.arange(roots), 0
         while len(level := level[cut_of[level] >= 0]):
+            require_at_most("levels in a tree", depth := depth + 1)
             cut = cut_of[level]
             axis, at, left = self.axis[cut], self.at[cut], roots + 2 * cut
             require(((lo[level, axis] <= at) & (at <= hi[level, axis])).all(), "a cut lies outside its cell")
@@ -67,7 +70,8 @@ class Partition:
             leaf, inner = np.flatnonzero(child == 0), np.flatnonzero(child)
             found.append((row.take(leaf), box.take(leaf)))
             total += len(leaf)
-            require(total + len(inner) <= MAX_LINKS, "the successors of a table touch too many cells")
+            require_at_most("links in a table", total + len(inner))
+            require_time()
             if not len(inner):
                 rows, boxes = map(np.concatenate, zip(*found, strict=True))
                 return rows, boxes

@@ -10,7 +10,10 @@ from martlet.errors import require
 from martlet.kernel.claim import REACH_AVOID, SAFETY, STABILITY, Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
+from martlet.kernel.limits import CHUNK_NUMBERS
+from martlet.kernel.noise import require_depths
 from martlet.kernel.partition import Partition
+from martlet.kernel.records import require_typed
 from martlet.kernel.rounding import Array
 from martlet.kernel.tabulation import COST, Sweep, Tabulation
 
@@ -72,7 +75,10 @@ def _require_none(kind: str, broken: Array, lo: Array, hi: Array) -> None:
 
 def verify(proof: Proof) -> Finding:
     """Recompute everything that the claim rests on. A malformed proof raises InputError."""
+    require_typed(proof)
     claim, last = proof.claim, proof.obligations[-1:]
+    claim.require_fit(proof.policy)
+    claim.require_constant_parameters()
     kinds = tuple(
         o.row.kind if isinstance(o, Obligation) else f"tabulated {o.kind}" for o in proof.obligations
     )
@@ -104,15 +110,17 @@ def _tabulated(proof: Proof, table: Tabulation) -> float:
 
 def _by_cells(proof: Proof) -> float:
     """The bound on W over the initial states, in the last row."""
-    claim, core = proof.claim, None
+    claim, core, n = proof.claim, None, len(proof.claim.states.low)
+    batch = min(BATCH, CHUNK_NUMBERS // (n * (n + claim.noise_size)))
     for obligation in proof.obligations:
         assert isinstance(obligation, Obligation)
         inequality = Inequality(claim, proof.policy, obligation.row, core)
         lo, hi = obligation.cells.cells(*claim.whole)
-        require(obligation.depths.shape[:1] == (len(lo),), "the cells do not match their noise")
+        require_depths(obligation.depths, len(lo), claim.noise_size)
         active = ~inequality.exempt(lo, hi)
-        lo, hi = lo[active], hi[active]
-        parts = (np.array_split(array, len(lo) // BATCH + 1) for array in (lo, hi, obligation.depths[active]))
+        lo, hi, depths = lo[active], hi[active], obligation.depths[active]
+        inequality.effort.require_few((2.0 ** depths.sum(axis=1)).sum())
+        parts = (np.array_split(array, len(lo) // batch + 1) for array in (lo, hi, depths))
         holds = np.concatenate([inequality.bounds(*part).margin <= 0 for part in zip(*parts, strict=True)])
         _require_none(obligation.row.kind, np.flatnonzero(~holds), lo, hi)
         core = obligation.row  # only a stay row has another after it

@@ -17,6 +17,7 @@ from martlet.errors import InputError, require, require_ordered, vectors
 from martlet.kernel import curves, forms, rules
 from martlet.kernel.forms import Form
 from martlet.kernel.graph import Graph
+from martlet.kernel.limits import require_at_most, require_time
 from martlet.kernel.rounding import TINY, Array, sum_down, sum_up
 
 Boxes = tuple[Array, Array]
@@ -163,7 +164,12 @@ class Union(Region):
         return _combine(np.minimum, self.members, x)
 
     def cover(self, lo: Array, hi: Array) -> Boxes:
-        lows, highs = zip(*(member.cover(lo, hi) for member in self.members), strict=True)
+        parts, count = [], 0
+        for member in self.members:
+            require_time()
+            parts.append(member.cover(lo, hi))
+            require_at_most("boxes to cover a region", count := count + len(parts[-1][0]))
+        lows, highs = zip(*parts, strict=True)
         return np.concatenate(lows), np.concatenate(highs)
 
     def __repr__(self) -> str:

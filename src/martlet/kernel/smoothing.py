@@ -15,6 +15,7 @@ from martlet.kernel.chunks import in_chunks
 from martlet.kernel.claim import Claim
 from martlet.kernel.forms import Form
 from martlet.kernel.grids import Grid
+from martlet.kernel.limits import require_at_most, require_time
 from martlet.kernel.noise import Noise, strip_of
 from martlet.kernel.rounding import EPS, Array, dot_error, down, sum_down, sum_up, up
 
@@ -36,11 +37,13 @@ def raised(values: Array, error: float = EPS) -> Array:
 def stages(claim: Claim, grid: Grid, depths: Array, reach: int) -> dict[int, Stage]:
     """By additive noise coordinate. One that moves several of the state's is halved `depths[j]` times."""
     coordinates = [(part, i) for part in claim.noise for i in range(len(part))]
-    found = {}
+    found, weights = {}, 0
     for j, (axes, column) in additive.columns(claim).items():
         part, i = coordinates[j]
         scale = rules.mul(column, part.scale(column).take(slice(i, i + 1)))
-        size = rules.absolute(scale)
+        size, edges = rules.absolute(scale), sum(len(grid.edges[axis]) for axis in axes)
+        weights += 2 * edges * (edges if len(axes) == 1 else 2 ** int(depths[j]))
+        require_at_most("numbers at once", weights)
         if len(axes) == 1 and size.lo.item() > 0:
             found[j] = _along(grid.edges[axes[0]], axes[0], part, size.lo.item(), size.hi.item(), reach)
         elif len(axes) > 1:
@@ -102,6 +105,7 @@ def _aslant(grid: Grid, axes: Array, noise: Noise, scale: Form, depth: int, reac
         def share(at: Array) -> tuple[Array]:
             total = np.zeros(table.shape)
             for piece in range(at[0], len(masses), shares):
+                require_time()
                 reached = table
                 for axis, first, last in ranges:
                     reached = _largest(reached, axis, first[piece], last[piece])

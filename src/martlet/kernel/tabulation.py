@@ -20,20 +20,20 @@ import numpy as np
 
 from martlet.errors import require
 from martlet.kernel import forms, rules, smoothing
-from martlet.kernel.chunks import in_chunks
+from martlet.kernel.chunks import alike, in_chunks
 from martlet.kernel.claim import REACH_AVOID, Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.grids import Grid
 from martlet.kernel.inequality import CHUNK, PROBABILITY, Inequality
-from martlet.kernel.noise import Pieces, require_depths, require_reach, split
+from martlet.kernel.limits import require_at_most, require_time
+from martlet.kernel.noise import require_depths, require_reach, split
 from martlet.kernel.partition import Partition
 from martlet.kernel.regions import Region
 from martlet.kernel.rounding import Array, dot_error
 from martlet.kernel.smoothing import raised
 
 COST = "cost"
-MAX_MOVES = 2**24  # pairs of a cell and a noise piece
-LARGEST = 2.0**500  # of the finite values, so that no sum overflows
+LARGEST = 2.0**200  # of the finite values. Each of 60 stages may multiply it by 2^13, and no sum overflows
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +67,7 @@ class Sweep:
         claim.require_fit(policy)
         require(table.kind == PROBABILITY or claim.cost is not None, "the claim has no cost")
         self.claim, self.policy, self.table = claim, policy, table
+        self._effort = claim.effort(policy)
         self.lo, self.hi = table.cells.cells(*claim.whole)
         require(table.values.shape == (len(self.lo),), "a table lacks values")
         self._grid = table.cells if isinstance(table.cells, Grid) else None
@@ -86,11 +87,20 @@ class Sweep:
         ended = ended if claim.unsafe is None else ended | claim.unsafe.contains(x)
         return ended, np.isnan(x.lo.max(axis=0))
 
-    def _tests(self, lo: Array, hi: Array) -> tuple[Array, ...]:
-        def chunk(at: Array) -> tuple[Array, ...]:
-            return tuple(test[0] for test in self._ends(Inequality.cells(lo[at], hi[at], 0)))
+    def _ask(
+        self, tests: Callable[[forms.Form], tuple[Array, ...]], count: int, lo: Array, hi: Array
+    ) -> tuple[Array, ...]:
+        """This many tests on each box."""
 
-        return in_chunks(chunk, [(np.arange(len(lo)), 8 * CHUNK)], *np.empty((2, len(lo)), bool))
+        def chunk(at: Array) -> tuple[Array, ...]:
+            return tuple(test[0] for test in tests(Inequality.cells(lo[at], hi[at], 0)))
+
+        self._effort.require_few(len(lo))
+        groups = [(np.arange(len(lo)), self._effort.chunk(8 * CHUNK))]
+        return in_chunks(chunk, groups, *np.empty((count, len(lo)), bool))
+
+    def _tests(self, lo: Array, hi: Array) -> tuple[Array, ...]:
+        return self._ask(self._ends, 2, lo, hi)
 
     def settled(self, values: Array) -> Array:
         """Bounds on W in each cell, from those on V in the covered ones."""
@@ -109,13 +119,10 @@ class Sweep:
         table = self.table
         return smoothing.stages(self.claim, self._grid, table.depths[0], table.reach) if self._grid else {}
 
-    def _pieces(self, depths: Array) -> Pieces:
-        """The coordinates that the stages take care of stay in their middle."""
-        held, whole = np.isin(np.arange(len(depths)), list(self._stages)), self.table.kind == COST
-        return split(self.claim.noise, depths, self.table.reach, whole, self.lo.shape[1], held)
-
-    def _survey(self, cells: Array, noise: Pieces) -> tuple[Array, ...]:
-        claim, n, count = self.claim, self.lo.shape[1], noise.w.c.shape[1]
+    def _survey(self, cells: Array, depths: Array, held: Array) -> tuple[Array, ...]:
+        claim, n = self.claim, self.lo.shape[1]
+        noise = split(claim.noise, depths, self.table.reach, self.table.kind == COST, n, held)
+        count = noise.w.c.shape[1]
 
         def chunk(at: Array) -> tuple[Array, ...]:
             x = Inequality.cells(self.lo[cells[at]], self.hi[cells[at]], claim.noise_size)
@@ -132,25 +139,32 @@ class Sweep:
 
         shape = len(cells), count
         empty = *np.empty((2, *shape, n)), np.empty(shape, bool), np.empty(shape)
-        lo, hi, over, fixed = in_chunks(chunk, [(np.arange(len(cells)), max(2 * CHUNK // count, 1))], *empty)
+        groups = [(np.arange(len(cells)), self._effort.chunk(2 * CHUNK, count))]
+        lo, hi, over, fixed = in_chunks(chunk, groups, *empty)
         mass, (row, piece) = raised(noise.mass.hi.ravel()), np.nonzero(~over)
         return cells[row], mass[piece], lo[row, piece], hi[row, piece], cells, fixed @ mass + noise.missing
 
     @cached_property
     def moves(self) -> Moves:
-        covered, depths = np.flatnonzero(self.covered), self.table.depths.astype(np.int64)
-        kinds, kind_of = np.unique(depths, axis=0, return_inverse=True)
-        kind_of = np.broadcast_to(kind_of, self.covered.shape)[covered]
-        pieces = [self._pieces(kind) for kind in kinds]
-        counts = np.array([noise.w.c.shape[1] for noise in pieces])
-        require(counts[kind_of].sum() <= MAX_MOVES, "a table has too many pairs of a cell and a noise piece")
-        parts = (self._survey(covered[kind_of == i], noise) for i, noise in enumerate(pieces))
+        """The noise coordinates that the stages take care of stay in their middle."""
+        covered, depths = np.flatnonzero(self.covered), self.table.depths
+        held = np.isin(np.arange(depths.shape[1]), list(self._stages))
+        count = np.broadcast_to(2 ** depths[:, ~held].sum(axis=1), self.covered.shape)[covered].sum()
+        require_at_most("moves in a table", count)
+        require_at_most("numbers at once", count * self.lo.shape[1])
+        self._effort.require_few(float(count))
+        if self._grid or not len(covered):
+            kinds = [(covered, depths[0])]
+        else:
+            kinds = [(covered[at], depths[covered[at[0]]]) for at in alike(depths[covered])]
+        parts = (self._survey(cells, kind, held) for cells, kind in kinds)
         cell, mass, lo, hi, cells, fixed = map(np.concatenate, zip(*parts, strict=True))
         return Moves(cell, mass, self.table.cells.finder(lo, hi), np.bincount(cells, fixed, len(self.lo)))
 
     def _expected(self, values: Array) -> Array:
         table = self._padded(values)
         for stage in self._stages.values():
+            require_time()
             table = stage(table)
         seen = self.moves.find(np.ascontiguousarray(table))
         return np.bincount(self.moves.cell, self.moves.mass * seen, len(values))
@@ -184,8 +198,10 @@ class Sweep:
             holds = self(table.values) < values
             return values, np.flatnonzero(self.covered & ~holds & (values < self.worst))
         require(1 <= table.sweeps <= horizon, "the number of sweeps does not fit the horizon")
+        require_at_most("values to sweep", table.sweeps * (len(self.lo) + len(self.moves.cell)))
         values = self.first()
         for _ in range(table.sweeps):
+            require_time()
             before, values = values, self(values)
         return self.extended(before, values, horizon - table.sweeps), np.empty(0, np.int64)
 
@@ -197,15 +213,18 @@ class Sweep:
 
     def meeting(self, region: Region) -> tuple[Array, Array, Array]:
         """Boxes that cover the region's states, each within one cell, and those cells."""
-        parts = []
+        parts, count = [], 0
         for low, high in zip(*region.cover(*self.claim.whole), strict=True):
+            require_time()
             lo, hi = np.maximum(self.lo, low), np.minimum(self.hi, high)
             at = np.flatnonzero(((lo < hi) | (lo == hi) & (low == high)).all(axis=1))
-            at = at[region.may_meet(Inequality.cells(lo[at], hi[at], 0))[0]]
             parts.append((lo[at], hi[at], at))
-        require(sum(len(part[2]) for part in parts), "no initial state lies in the states")
+            require_at_most("numbers at once", count := count + len(at) * len(low))
+        require(parts, "no initial state lies in the states")
         lo, hi, at = map(np.concatenate, zip(*parts, strict=True))
-        return lo, hi, at
+        (met,) = self._ask(lambda x: (region.may_meet(x),), 1, lo, hi)
+        require(met.any(), "no initial state lies in the states")
+        return lo[met], hi[met], at[met]
 
     @cached_property
     def starts(self) -> tuple[Array, ...]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from martlet.errors import require
+from martlet.errors import InputError, require
 from martlet.formats.onnx_writer import sha256
-from martlet.kernel import archive
+from martlet.kernel import archive, limits
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.model.policy import Policy
 from martlet.verbs import sentences
@@ -19,6 +20,8 @@ from martlet.verbs.result import Result
 
 if TYPE_CHECKING:
     from martlet.model.problem import Problem
+
+TIMEOUT = 7200.0
 
 
 def check(
@@ -29,10 +32,12 @@ def check(
     normalize: PathLike | None = None,
     rescale_actions: bool | None = None,
     probability: float | None = None,
+    timeout: float | None = None,
 ) -> Result:
     """Recompute a proof, from its file or its run's folder, without running any of its author's code.
 
     With `problem` (asked at `probability`, if given) or `policy`, the proof must be about exactly those.
+    The file is refused if it takes more than `timeout` seconds, by default two hours.
     """
     start = time.monotonic()
     require(isinstance(path, str | os.PathLike), f"Give the path of a proof.martlet, not {path!r}.")
@@ -43,13 +48,12 @@ def check(
         policy is not None or (normalize is None and rescale_actions is None),
         "`normalize` and `rescale_actions` go with `policy`. Give it too, or leave them out.",
     )
+    require(
+        timeout is None or (isinstance(timeout, Real) and timeout > 0),
+        f"`timeout` must be a positive number of seconds, but got {timeout!r}.",
+    )
     file = Path(path, "proof.martlet") if os.path.isdir(path) else Path(path)
-    proof = archive.read(file)
-    try:
-        finding = verify(proof)
-        require(Policy(proof.policy).single, "the policy's weights are not float32 numbers")
-    except archive.MALFORMED as error:
-        raise archive.invalid(file, error) from None
+    proof, finding = _recomputed(file, timeout or TIMEOUT)
     if finding.verdict != "proved":
         finding = dataclasses.replace(
             finding, reason=f"{finding.reason} Run `martlet solve` for a new proof."
@@ -67,6 +71,21 @@ def check(
         policy_changed=other_policy is not None,
         seconds=time.monotonic() - start,
     )
+
+
+def _recomputed(file: Path, timeout: float) -> tuple[Proof, Finding]:
+    before = limits.DEADLINE.set(time.monotonic() + timeout)
+    try:
+        proof = archive.read(file)
+        try:
+            require(Policy(proof.policy).single, "the policy's weights are not float32 numbers")
+            return proof, verify(proof)
+        except archive.MALFORMED as error:
+            raise archive.invalid(file, error) from None
+    except TimeoutError:
+        raise InputError(f"{file} was not checked within {timeout:g} s. Give a longer `timeout`.") from None
+    finally:
+        limits.DEADLINE.reset(before)
 
 
 def _other_policy(proof: Proof, policy: PolicyLike | None, **options: Any) -> str | None:

@@ -11,6 +11,7 @@ import json
 import sys
 import zipfile
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import jax
@@ -18,7 +19,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from martlet.errors import InputError, require
-from martlet.kernel.archive import MALFORMED
+from martlet.kernel.archive import MALFORMED, unpack
 
 FORMAT, VERSION = "martlet checkpoint", 1
 FOREIGN = "ScaleByAdamState", "EmptyState"  # the records that are Optax's
@@ -83,17 +84,28 @@ def write(run: dict[str, Any], states: list[Any], file: IO[bytes]) -> None:
                 np.save(member, np.asarray(array), allow_pickle=False)
 
 
+def _array(content: bytes) -> Any:
+    """Unlike `np.load`, it allocates nothing on the word of a header."""
+    file = io.BytesIO(content)
+    require(np.lib.format.read_magic(file) == (1, 0), "an array is of an unknown format")
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    require(dtype.itemsize, "an array has no type")
+    order: Any = "F" if fortran else "C"
+    return np.frombuffer(content, dtype, offset=file.tell()).reshape(shape, order=order).copy(order)
+
+
 def read(path: Path) -> tuple[dict[str, Any], list[Any]]:
     try:
+        require(path.is_file(), "it is not a file")
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             require(sum(m.file_size for m in members) <= path.stat().st_size, "it is packed")
-            data = json.loads(archive.read("checkpoint.json"))
+            data = json.loads(unpack(archive, "checkpoint.json"))
             require(data["format"] == FORMAT, "it holds no checkpoint")
             require(data["version"] == VERSION, f"its format version is {data['version']!r}, not {VERSION}")
-            arrays = [np.load(io.BytesIO(archive.read(f"{i}.npy"))) for i in range(len(members) - 1)]
+            arrays = [_array(unpack(archive, f"{i}.npy")) for i in range(len(members) - 1)]
             return dict(data["run"]), list(_decode(data["states"], arrays))
-    except (*MALFORMED, OSError, MemoryError) as error:
+    except (*MALFORMED, OSError, SyntaxError, TokenError) as error:
         raise InputError(
             f"Cannot resume from {path} ({error}). Pass `--overwrite` in place of `--resume` to start afresh."
         ) from None

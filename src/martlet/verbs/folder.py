@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import errno
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -33,6 +34,9 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
+Contents = Mapping[str, bytes | Callable[[IO[bytes]], None]]
+
+
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:
@@ -42,7 +46,11 @@ def _writing(path: Path) -> Iterator[None]:
             f"Another run is writing to {path}. Wait for it, or choose another `--out`."
         ) from None
     except OSError as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another `--out`.") from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "Make room, or choose" if full else "Choose"
+        raise InputError(
+            f"Cannot write to {path}: {error.strerror or error}. {fix} another `--out`."
+        ) from None
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -50,10 +58,43 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
+def _draft(folder: Path, name: str, stage: str = "part") -> Path:
+    return folder / f".{name}.{stage}"
+
+
+def _put_in_place(folder: Path, names: Iterable[str]) -> None:
+    """Replace a run's files by their drafts. The name of result.json's draft says how far that has come."""
+    ready, cleared = _draft(folder, RESULT, "ready"), _draft(folder, RESULT, "cleared")
+    if ready.exists():
+        for name in (RESULT, *(name for name in FILES if name != STATE)):
+            (folder / name).unlink(missing_ok=True)
+        ready.replace(cleared)
+    if cleared.exists():
+        for name in names:
+            with suppress(FileNotFoundError):
+                _draft(folder, name).replace(folder / name)
+        cleared.replace(folder / RESULT)
+
+
+def _write_drafts(folder: Path, files: Contents, tidy: ExitStack) -> None:
+    for name, content in files.items():
+        tidy.callback(_remove, _draft(folder, name))
+        with _draft(folder, name).open("wb") as file:
+            content(file) if callable(content) else file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _remove(file: Path) -> None:
+    with suppress(OSError):
+        file.unlink()
+
+
 class RunFolder:
     """Use it in a `with` block, which keeps other runs out. Without a path, it writes nothing.
 
-    A folder that it made goes again if the run leaves it empty.
+    A folder that it made goes again if the run leaves it empty. A run that is killed while it finishes leaves
+    the earlier result whole, or else all of its own as drafts, which the next run there puts in place.
     """
 
     def __init__(
@@ -75,6 +116,9 @@ class RunFolder:
                     held.callback(_remove_if_empty, folder)
             self.path.mkdir(parents=True, exist_ok=True)
             held.callback(self._unlock, held.enter_context(FileLock(self.path / ".lock", timeout=0)))
+            _put_in_place(self.path, FILES)
+            for name in {*FILES, *self._files}:
+                _draft(self.path, name).unlink(missing_ok=True)
             found = [name for name in self._files if (self.path / name).exists()]
             require(
                 self._overwrite or not found,
@@ -87,34 +131,31 @@ class RunFolder:
     @staticmethod
     def _unlock(lock: FileLock) -> None:
         if os.name != "nt":  # there, releasing it removes it
-            Path(lock.lock_file).unlink(missing_ok=True)
+            _remove(Path(lock.lock_file))
 
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
     def finish(self, result: str, files: dict[str, bytes], resumable: bool = False) -> None:
         """result.json goes first and comes last, so that it never stands beside another run's files."""
-        replaced = tuple(name for name in FILES if name != STATE)
-        self.write({**files, RESULT: result.encode()}, replaced)
+        if self.path is None:
+            return
+        with _writing(self.path):
+            with ExitStack() as tidy:
+                _write_drafts(self.path, {**files, RESULT: result.encode()}, tidy)
+                tidy.pop_all()
+            _draft(self.path, RESULT).replace(_draft(self.path, RESULT, "ready"))
+            _put_in_place(self.path, files)
         if not resumable:
             self.write({}, (STATE,))
 
-    def write(
-        self, files: Mapping[str, bytes | Callable[[IO[bytes]], None]], replaced: tuple[str, ...] = ()
-    ) -> None:
+    def write(self, files: Contents, replaced: tuple[str, ...] = ()) -> None:
         """Each file appears whole or not at all. The `replaced` ones go once all the new ones are ready."""
         if self.path is None:
             return
-        drafts = {name: self.path / f".{name}.part" for name in files}
         with _writing(self.path), ExitStack() as tidy:
-            for name, draft in drafts.items():
-                tidy.callback(draft.unlink, missing_ok=True)
-                with draft.open("wb") as file:
-                    content = files[name]
-                    content(file) if callable(content) else file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
+            _write_drafts(self.path, files, tidy)
             for name in replaced:
                 (self.path / name).unlink(missing_ok=True)
-            for name, draft in drafts.items():
-                draft.replace(self.path / name)
+            for name in files:
+                _draft(self.path, name).replace(self.path / name)
