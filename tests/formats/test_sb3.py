@@ -205,9 +205,11 @@ def test_no_code_in_a_file_runs(tmp_path, key):
 
 
 def test_what_would_fill_the_memory_is_refused(tmp_path):
-    bomb = rewritten(tmp_path / "bomb.zip", "ppo", data=lambda _: bytes(limits.MAX_BYTES + 1))
+    bomb = rewritten(tmp_path / "bomb.zip", "ppo", policy_pth=lambda _: bytes(limits.MAX_BYTES + 1))
     with pytest.raises(ml.InputError, match="unpacks to over the limit of 256 MiB"):
         ml.load_policy(bomb)
+    with pytest.raises(ml.InputError, match="unpacks to over the limit of 32 MiB"):
+        ml.load_policy(rewritten(bomb, "ppo", data=lambda _: bytes(limits.MAX_SETTINGS + 1)))
 
     def widen(data):  # a layer of (24, 3) becomes one of (2^31 - 1, 3)
         weights = io.BytesIO()

@@ -30,4 +30,4 @@ def test_a_stored_proof_is_accepted(name):
     result = ml.check(FOLDER / f"{name}.martlet")
     assert result.verdict == "proved"
     found = result.failure_bound, result.expected_steps, result.expected_cost
-    assert found == pytest.approx(BOUNDS[name], rel=1e-3)
+    assert [bound and float(f"{bound:.4g}") for bound in found] == list(BOUNDS[name])

@@ -65,3 +65,22 @@ def test_an_abandoned_run_keeps_its_checkpoint(tmp_path):
         folder.write({"checkpoint.onnx": b"best"})
         raise KeyboardInterrupt
     assert contents(tmp_path / "run") == {"checkpoint.onnx": b"best"}
+
+
+def test_a_lock_that_changes_hands_lets_only_one_run_in(tmp_path, monkeypatch):
+    """The second run has opened the lock's file when the first one removes it, and a third makes it anew."""
+    fcntl = pytest.importorskip("fcntl")
+    first, second, third = (RunFolder(tmp_path, False) for _ in range(3))
+    first.__enter__()
+    locking = fcntl.flock
+
+    def late(*arguments):
+        monkeypatch.undo()
+        first.__exit__()
+        third.__enter__()
+        locking(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", late)
+    with pytest.raises(ml.InputError, match="Another run is writing"):
+        second.__enter__()
+    third.__exit__()

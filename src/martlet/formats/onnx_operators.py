@@ -11,6 +11,7 @@ from onnx import TensorProto
 
 from martlet.errors import require
 from martlet.formats import activations
+from martlet.formats.limits import volume
 from martlet.formats.onnx_writer import OPERATORS
 from martlet.kernel.rounding import Array
 from martlet.model.builder import Builder, Value, Wires
@@ -107,9 +108,10 @@ def _chained(op: str) -> Callable[..., Value]:
     return lambda b, *args: reduce(lambda x, y: b.apply(op, x, y), args)
 
 
+CHAINED = {"Max": "max", "Min": "min", "Sum": "add"}
 BROADCASTING: dict[str, Callable[..., Value]] = {
     **{operator: _elementwise(op) for op, operator in OPERATORS.items()},
-    **{"Max": _chained("max"), "Min": _chained("min"), "Sum": _chained("add")},
+    **{operator: _chained(op) for operator, op in CHAINED.items()},
     **{name: activations.BY_NAME[name] for name in ("Identity", "Mish", "Softsign")},
     "LeakyRelu": activations.leaky_relu,
     "PRelu": activations.leaky_relu,
@@ -149,11 +151,12 @@ ON_CONSTANTS = ("Constant", "ConstantOfShape", "CastLike", "Equal", "Not", "And"
 def size(operator: str, args: list[Any], given: dict[str, Any]) -> int:
     """At least the number of elements in an operator's result, found without computing it."""
     shapes = [arg.shape for arg in args if arg is not None]
-    sizes = [math.prod(shape) for shape in shapes]
+    sizes = [volume(shape) for shape in shapes]
     if operator in ("Expand", "ConstantOfShape"):
-        return math.prod(np.broadcast_shapes(*shapes[:-1], tuple(args[-1])))
+        return volume(np.broadcast_shapes(*shapes[:-1], tuple(args[-1])))
     if operator in (*BROADCASTING, "Equal", "And", "Or"):
-        return math.prod(np.broadcast_shapes(*shapes))
+        steps = len(shapes) - 1 if operator in CHAINED else 1
+        return volume(np.broadcast_shapes(*shapes)) * max(steps, 1)
     if operator == "Gather":
         return sizes[1] * sizes[0] // shapes[0][given.get("axis", 0)]
     if operator in ("Gemm", "MatMul"):  # a layer keeps a copy of its weights

@@ -38,6 +38,7 @@ _KINDS = {
     ),
 }
 _SHIFTS = ("ReduceLogSumExp", "ReduceMax")
+_SKIPS = 8  # steps from scores to probabilities
 
 
 def read(data: bytes, folder: Path, scaled: bool) -> Policy:
@@ -47,6 +48,8 @@ def read(data: bytes, folder: Path, scaled: bool) -> Policy:
         require(
             len(model.graph.node) <= limits.MAX_STEPS, f"it is over the limit of {limits.MAX_STEPS:,} nodes"
         )
+        uses = sum(len(node.input) for node in model.graph.node)
+        require(uses <= 2 * limits.MAX_STEPS, f"it is over the limit of {2 * limits.MAX_STEPS:,} arguments")
         _load_weights(model.graph, folder.resolve())
         onnx.checker.check_model(model)
     except (DecodeError, onnx.checker.ValidationError) as error:
@@ -67,7 +70,7 @@ def _load_weights(graph: onnx.GraphProto, folder: Path) -> None:
     """Bring in the weights that lie in other files, which must be in the model's own folder."""
     tensors = [*graph.initializer, *(a.t for node in graph.node for a in node.attribute if a.HasField("t"))]
     sizes = [abs(math.prod(tensor.dims)) for tensor in tensors]
-    limits.require_few(sum(sizes))
+    limits.require_few(sum(limits.volume(tensor.dims) for tensor in tensors))
     for tensor, size in zip(tensors, sizes, strict=True):
         if not external_data_helper.uses_external_data(tensor):
             continue
@@ -109,8 +112,9 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     for node in reversed(graph.node):
         if needed.intersection(node.output):
             require(node.op_type not in _KINDS, _KINDS.get(node.op_type, ""))
-            while node.op_type == "ArgMax" and keeps_order(makers[node.input[0]]):
-                node.input[0] = makers[node.input[0]].input[0]
+            for _ in range(_SKIPS * (node.op_type == "ArgMax")):
+                if keeps_order(maker := makers[node.input[0]]):
+                    node.input[0] = maker.input[0]
             needed.update(filter(None, node.input))
             nodes.append(node)
     return nodes[::-1]
@@ -126,7 +130,7 @@ def _input(graph: onnx.GraphProto) -> tuple[str, list[int]]:
     shape = [axis.dim_value for axis in kind.shape.dim]
     shape = [1, *shape[1:]] if len(shape) > 1 else shape
     require(
-        shape and 0 < math.prod(shape) == shape[-1] <= 2**16,
+        shape and 0 < math.prod(shape) == shape[-1] <= limits.MAX_VECTOR,
         "its input is not a flat vector of a fixed size, up to 65,536. Images are not read",
     )
     return inputs[0].name, shape
@@ -151,6 +155,7 @@ def _convert(model: onnx.ModelProto) -> Graph:
             f"it uses the operator `{operator}`. Export a feed-forward network without it",
         )
         given = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+        require("sparse_value" not in given, "it holds a sparse constant. Export it with dense ones")
         limits.require_few(numbers := numbers + onnx_operators.size(operator, args, given))
         if operator == "Constant" and "value" in given:
             values[node.output[0]] = numpy_helper.to_array(given["value"])
@@ -161,6 +166,7 @@ def _convert(model: onnx.ModelProto) -> Graph:
             values[node.output[0]] = ReferenceEvaluator(node, opsets=opsets).run(None, named)[0]  # type: ignore[index]
         else:
             values[node.output[0]] = onnx_operators.RULES[operator](b, *args, **given)
+        require(not fixed or values[node.output[0]].dtype.kind not in "OSU", "it computes with text")
     action = values.get(graph.output[0].name)
     require(isinstance(action, Wires), "its output does not depend on its input")
     return b.graph(action)  # type: ignore[arg-type]

@@ -2,13 +2,12 @@
 
 import base64
 import json
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from martlet.errors import InputError, require
-from martlet.formats import activations, pickles
+from martlet.formats import activations, limits, pickles
 from martlet.formats.tidying import tidy
 from martlet.formats.zips import Zip, tensors
 from martlet.kernel.regions import Box
@@ -55,7 +54,7 @@ def read(data: bytes, normalized: bool) -> Policy:
         {"data", "policy.pth"} <= set(archive.names),
         "it is not what Stable-Baselines3's `model.save` writes (for other networks, export to ONNX)",
     )
-    settings = _Settings(archive.read("data"))
+    settings = _Settings(archive.read("data", limits.MAX_SETTINGS))
     options, acts = settings["policy_kwargs"] or {}, settings["action_space"]
     b = Builder(_observations(settings["observation_space"]))
     layout = _layout(settings["policy_class"], options)
@@ -79,8 +78,14 @@ def read(data: bytes, normalized: bool) -> Policy:
     return Policy(Policy(tidy(b.graph(y)), rescale).fitted(b.inputs[0].ids.size, box).graph, span=box)
 
 
+def _vector(value: Any) -> Array:
+    vector = pickles.numbers(value).ravel()
+    require(len(vector) <= limits.MAX_VECTOR, f"a space is over the limit of {limits.MAX_VECTOR:,} numbers")
+    return vector
+
+
 def _box(space: Any) -> Box:
-    return Box(*(pickles.numbers(space.state[side]).ravel() for side in ("low", "high")))
+    return Box(*(_vector(space.state[side]) for side in ("low", "high")))
 
 
 def _observations(space: Any) -> int:
@@ -90,7 +95,7 @@ def _observations(space: Any) -> int:
     require(
         len(shape) < 3, f"it is an image policy, for the shape {shape}, and Martlet's see one flat vector"
     )
-    return math.prod(shape)
+    return len(_vector(space.state["low"]))
 
 
 def _layout(policy: Any, options: dict[str, Any]) -> _Layout:
@@ -136,7 +141,7 @@ def _choices(b: Builder, scores: Array, space: Any) -> Wires:
         case "Discrete":
             groups = [scores]
         case "MultiDiscrete":
-            groups = np.split(scores, pickles.numbers(space.state["nvec"]).cumsum().astype(int)[:-1])
+            groups = np.split(scores, _vector(space.state["nvec"]).cumsum().astype(int)[:-1])
         case kind:
             raise InputError(f"its actions are a {kind} space, and not Box, Discrete or MultiDiscrete")
     return Wires(np.stack([b.argmax(Wires(group)).ids for group in groups]))

@@ -62,8 +62,8 @@ def _rebuild(b: Builder, node: Node, args: list[Any], unbiased: dict[Wires, tupl
     if len(rest) == 1 and not isinstance(constant := rest[0], Wires):
         if op in _NEUTRAL and (constant == _NEUTRAL[op]).all():
             return x
-        if op in ("add", "sub") and x in unbiased:
-            return b.linear(*unbiased[x], constant if op == "add" else -constant)
+        if op in ("add", "sub") and x in unbiased:  # only once, since it copies the weights
+            return b.linear(*unbiased.pop(x), constant if op == "add" else -constant)
         if op == "pow" and (constant == 2).all():  # the kernel's `pow` takes no negative base
             return b.apply("square", x)
         if op == "max" and not constant.any():

@@ -89,8 +89,8 @@ class Claim:
 
     def require_constant_parameters(self) -> None:
         if count := self.parameters:
-            others = [self.observe, *filter(None, [self.cost])]
-            parts = [*others, *(leaf for region in self.regions for leaf in leaves(region))]
+            parts: list[Graph | Region] = [leaf for region in self.regions for leaf in leaves(region)]
+            parts += filter(None, [self.observe, self.cost])
             kept = np.array_equal(constants.origins(self.step, count)[-count:], np.arange(count))
             require(
                 kept and all(constants.ignores(part, self.states, count) for part in parts),

@@ -28,7 +28,7 @@ LIMITS = {
     "moves in a table": 2**24,  # pairs of a cell and a noise piece
     "links in a table": 2**26,  # pairs of a successor and a cell of a tree that it meets
     "numbers at once": 2**27,  # in the corners of all cells, the values for one cell, or the like
-    "numbers to compute": 2**47,
+    "numbers to compute": 2**50,
     "values to sweep": 2**37,
 }
 CHUNK_NUMBERS = 2**25  # that a thread works on, unless one cell needs more
@@ -43,7 +43,7 @@ class TooLarge(InputError):
 
 def require_at_most(what: str, count: float) -> None:
     if count > LIMITS[what]:
-        raise TooLarge(f"the proof needs {int(count):,} {what}, and the limit is {LIMITS[what]:,}")
+        raise TooLarge(f"it needs {int(count):,} {what}, and the limit is {LIMITS[what]:,}")
 
 
 def require_time() -> None:
