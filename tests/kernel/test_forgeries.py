@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from proofs import IDLE, claim, contents, cuts, graph, op, proof, table, zipped
+from proofs import IDLE, above, claim, contents, cuts, graph, op, proof, table, zipped
 
 import martlet as ml
 from martlet.kernel import archive
-from martlet.kernel.claim import SAFETY
+from martlet.kernel.claim import SAFETY, STABILITY
 from martlet.kernel.graph import Graph, Node
 from martlet.kernel.grids import Grid
-from martlet.kernel.inequality import PROBABILITY, STAY, Row
+from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Row
 from martlet.kernel.proof import Proof, verify
 from martlet.kernel.regions import Level
 from martlet.kernel.tabulation import Tabulation
@@ -115,3 +115,17 @@ def test_only_true_parameters_are_claimed_for_all_their_values(check, change):
     assert check(with_parameter(parameters=0, **change)).verdict == "proved"
     with pytest.raises(ml.InputError, match="the parameters change, or"):
         check(with_parameter(**change))
+
+
+def test_a_constant_region_does_not_let_one_cell_answer_for_all():
+    """The target is everything and the core is [0, 1]. From the starts, the next state is unsafe."""
+    said = claim(
+        lambda x, u, w: above(x, 2, 7.5, 0.5),
+        kind=STABILITY,
+        probability=1.0,
+        initial=ml.Box(0.25, 0.5) | ml.Box(4, 5),
+        target=Level(graph(lambda x: -1.0, 1)),
+        unsafe=ml.Box(7, 8),
+    )
+    rows = Row(STAY, table([1], [0, 1]), 0.5), Row(STEPS, table([], [1]), 2.0, 1.0)
+    assert verify(proof(said, *rows, edges=(0.9, 1))).verdict == "unknown"

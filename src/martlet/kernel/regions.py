@@ -144,8 +144,8 @@ class Level(Region):
     g: Graph
 
     def gap(self, x: Form) -> tuple[Array, Array]:
-        g = rules.evaluate(self.g, x)
-        return g.lo[0], g.hi[0]
+        g, shape = rules.evaluate(self.g, x), x.lo.shape[1:]  # a constant g has only one value
+        return np.broadcast_to(g.lo[0], shape), np.broadcast_to(g.hi[0], shape)
 
     def __repr__(self) -> str:
         return "Sublevel(g)"

@@ -23,7 +23,10 @@ problem = ml.Problem(
     ml.ReachAvoid(
         initial=ml.Box([0.4, -0.8, -0.1], [0.6, -0.6, 0.1]),
         target=area(-1, -0.6, 0.6, 1),
-        unsafe=area(-1, -0.8, -1, 0) | area(-0.1, 1, 0.8, 1) | area(0.8, 1, 0, 0.8) | area(-0.4, 0, -0.4, 0.1),
+        unsafe=area(-1, -0.8, -1, 0)
+        | area(-0.1, 1, 0.8, 1)
+        | area(0.8, 1, 0, 0.8)
+        | area(-0.4, 0, -0.4, 0.1),
         probability=0.999999,
     ),
 )
