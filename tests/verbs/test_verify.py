@@ -10,6 +10,7 @@ import pytest
 
 import martlet as ml
 from martlet.formats import onnx_writer
+from martlet.kernel.limits import LIMITS
 from martlet.model.builder import Builder
 from martlet.problems import linear, linear_stability
 
@@ -151,3 +152,9 @@ def test_what_cannot_be_verified_is_refused_by_name(tmp_path):
 @pytest.mark.skipif(not OUTSIDE.is_dir(), reason="needs policies from outside the project")
 def test_a_deep_policy_from_outside_is_proved():
     assert ml.verify("pendulum", OUTSIDE / "pendulum.sac.seed1.steps100000.onnx").verdict == "proved"
+
+
+def test_a_certificate_that_outgrows_the_kernel_ends_as_unknown(monkeypatch):
+    monkeypatch.setitem(LIMITS, "links in a table", 10)
+    result = ml.verify(on_a_line(), gain(-1.0), certificate="table")
+    assert result.verdict == "unknown" and "links in a table, and the limit is 10" in result.reason

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 from martlet.certifying.attempt import Attempt
 from martlet.certifying.losses import SHARP, SMOOTH
@@ -14,6 +15,7 @@ from martlet.certifying.terrain import Terrain
 from martlet.driver import Status
 from martlet.kernel.claim import REACH_AVOID, SAFETY, Claim
 from martlet.kernel.inequality import PROBABILITY
+from martlet.kernel.limits import TooLarge
 from martlet.kernel.proof import Finding, Proof, verify
 from martlet.kernel.rounding import Array
 from martlet.learning.through_dynamics import Learning, ThroughDynamics
@@ -37,6 +39,7 @@ class Searching:
     trained: int = 0  # how many policies have had a neural certificate
     tabled: int = 0  # and a table
     stuck: tuple[str, Array] | None = None
+    outgrown: str | None = None  # a limit that a certificate met
     suspects: Array | None = None  # the starts with the highest bounds
     proof: Proof | None = None  # with the best bound so far
     finding: Finding = field(default_factory=Finding)
@@ -132,6 +135,19 @@ class Search:
         return replace(status, best_bound=state.finding.failure_bound)
 
     def step(self, state: Searching) -> Searching:
+        """A certificate that outgrows the kernel's limits is given up."""
+        try:
+            return self._step(state)
+        except TooLarge as error:
+            turn = self._turn(state)
+            if turn is None:
+                raise
+            going: dict[str, Any] = {
+                n: None for n in ("neural", "table", "tabulating") if getattr(state, n) is turn
+            }
+            return replace(state, **going, outgrown=str(error))
+
+    def _step(self, state: Searching) -> Searching:
         match self._turn(state):
             case Certifying() as neural:
                 neural = self._neural(state).step(neural)

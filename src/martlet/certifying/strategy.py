@@ -123,7 +123,7 @@ class Strategy:
         return replace(state, proof=whole, finding=finding)
 
     def safest(self) -> Searching:
-        """Ask for ever less risk, and in the end claim what the best proof shows."""
+        """Ask for ever less risk, and in the end make `search` claim what the best proof shows."""
 
         def asking(allowed: float, attempts: int | None) -> Search:
             claim = replace(self._claim, probability=1 - allowed)
@@ -133,15 +133,15 @@ class Strategy:
         if not best.proved:
             search = asking(0.9, None)
             best = self._run(search, search.learning_from(best))
-        going = best.proved
+        if not (going := best.proved):
+            return best
         while going and _bound(best) > SMALLEST:
             self._keep(self.search.policy(best))
             search = asking(max(_bound(best) / 20, SMALLEST), 1)
             found = self._run(search, search.init(), IMPROVING)
             going, best = found.proved, min(best, found, key=_bound)
-        if best.proof is None or not best.proved:
-            return best
+        assert best.proof is not None
         risk = Context(3, ROUND_CEILING).create_decimal(max(_bound(best), SMALLEST) + 2e-16)
-        probability = float(1 - risk * Decimal(_bound(best) > 0))
-        proof = replace(best.proof, claim=replace(self._claim, probability=probability))
+        claim = replace(self._claim, probability=float(1 - risk * Decimal(_bound(best) > 0)))
+        self.search, proof = Search(self._learner, claim, self._certificate), replace(best.proof, claim=claim)
         return self.with_cost(replace(best, proof=proof, finding=verify(proof)))

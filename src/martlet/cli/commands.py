@@ -157,12 +157,16 @@ def check(
     normalize: Normalize = None,
     rescale_actions: Rescale = None,
     probability: Probability = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(help="Refuse the file after this long. By default 7200.", metavar="SECONDS"),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Recheck a proof with the kernel alone."""
     given: dict[str, Any] = {"policy": policy, "normalize": normalize, "rescale_actions": rescale_actions}
     with redirect_stdout(sys.stderr):
-        result = martlet.check(proof, problem=problem, probability=probability, **given)
+        result = martlet.check(proof, problem=problem, probability=probability, timeout=timeout, **given)
     _finish(result, json)
 
 

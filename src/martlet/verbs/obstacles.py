@@ -66,6 +66,8 @@ def obstacle(state: Searching, search: Search) -> str:
             f"{sentences.point(state.stuck[1])}. Check that `step` is defined there. {advice}, more "
             "time, or more room between `initial` and failure."
         )
+    if state.outgrown is not None:
+        return f"A certificate was given up, since {state.outgrown}. Try fewer states or a smaller policy."
     status = search.status(state)
     return (
         f"It was still {status.phase}{f' ({status.detail})' if status.detail else ''}. Allow more time; "

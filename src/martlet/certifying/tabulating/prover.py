@@ -21,6 +21,7 @@ from martlet.driver import Status
 from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.grids import Grid
+from martlet.kernel.limits import TooLarge
 from martlet.kernel.noise import Gaussian
 from martlet.kernel.proof import Proof
 from martlet.kernel.tabulation import COST, Sweep, Tabulation
@@ -81,6 +82,12 @@ class Tabulator:
         return Proof(self._claim, state.terrain.policy, (state.best,))
 
     def step(self, state: Tabulating) -> Tabulating:
+        try:
+            return self._step(state)
+        except TooLarge:
+            return self._finished(state)
+
+    def _step(self, state: Tabulating) -> Tabulating:
         state, policy = replace(state, proof=None), state.terrain.policy
         if state.layout is None:
             if suits_grid(self._claim):
@@ -168,7 +175,9 @@ class Tabulator:
         """A bound that only gets tighter is worth less than one that is needed."""
         if self._kind == COST:
             return state.budget / (1 if state.best is None else 4)
-        return TIGHTENING if state.bound <= self._claim.allowed_failure and not self._thorough else state.budget
+        return (
+            TIGHTENING if state.bound <= self._claim.allowed_failure and not self._thorough else state.budget
+        )
 
     def _finer_grid_fits(self, state: Tabulating) -> bool:
         assert state.layout is not None
