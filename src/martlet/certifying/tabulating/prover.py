@@ -21,6 +21,7 @@ from martlet.driver import Status
 from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph
 from martlet.kernel.grids import Grid
+from martlet.kernel.limits import TooLarge
 from martlet.kernel.noise import Gaussian
 from martlet.kernel.proof import Proof
 from martlet.kernel.tabulation import COST, Sweep, Tabulation
@@ -29,7 +30,7 @@ from martlet.learning.trials import Trial
 SIZES = {1: 2**7, 2: 2**12, 3: 2**14, 4: 2**16}  # of the first grid, by the number of states
 GROWTH, LARGEST = 4, 2**22
 MOVES_PER_WORK = 120  # in a sweep
-STEP, COST_BUDGET = 60_000, 8_000_000  # of work
+STEP, TIGHTENING, COST_BUDGET = 60_000, 1_000_000, 8_000_000  # of work
 NEGLIGIBLE = 1e-4  # a bound on failure that is not worth tightening, if it meets the claim
 
 
@@ -81,6 +82,12 @@ class Tabulator:
         return Proof(self._claim, state.terrain.policy, (state.best,))
 
     def step(self, state: Tabulating) -> Tabulating:
+        try:
+            return self._step(state)
+        except TooLarge:
+            return self._finished(state)
+
+    def _step(self, state: Tabulating) -> Tabulating:
         state, policy = replace(state, proof=None), state.terrain.policy
         if state.layout is None:
             if suits_grid(self._claim):
@@ -165,8 +172,12 @@ class Tabulator:
         return self._finished(state)
 
     def _budget(self, state: Tabulating) -> float:
-        """A bound on the cost that only gets tighter is worth less than a first one."""
-        return state.budget / (4 if self._kind == COST and state.best is not None else 1)
+        """A bound that only gets tighter is worth less than one that is needed."""
+        if self._kind == COST:
+            return state.budget / (1 if state.best is None else 4)
+        return (
+            TIGHTENING if state.bound <= self._claim.allowed_failure and not self._thorough else state.budget
+        )
 
     def _finer_grid_fits(self, state: Tabulating) -> bool:
         assert state.layout is not None
