@@ -121,7 +121,7 @@ def test_a_run_in_another_process_keeps_this_one_out_until_it_dies(martlet, earl
         other.kill()
     assert contents("run").items() >= earlier.items()
     assert martlet(*SIMULATE, "--out=run", "--overwrite").code == 0
-    assert set(contents("run")) == {"result.json", "policy.onnx"}
+    assert set(contents("run")) == {"result.json", "policy.onnx", "report.html", "report.npz"}
 
 
 KILLED = """
