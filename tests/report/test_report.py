@@ -197,16 +197,13 @@ def test_a_bound_that_falls_short_marks_the_starts_that_are_to_blame(solved):
     assert cells.kind == "worst starts" and 1.1 <= cells.low.min() < cells.high.max() <= 1.6
 
 
-def test_a_long_horizon_is_cut_short_until_it_is_redrawn(desk, monkeypatch):
-    (desk / "problem.py").write_text(
-        edited({"0.9\n": "0.9, horizon=12\n", ", cost=lambda x, u: u[0] ** 2": ""})
-    )
+def test_the_map_for_a_horizon_is_the_kernel_s_and_takes_no_more_sweeps(desk, monkeypatch):
+    (desk / "problem.py").write_text(edited({"0.9\n": "0.9, horizon=12\n"}))
     result = ml.verify("problem.py", "left.onnx")
-    cells = len(result.proof.obligations[-1].values)
-    monkeypatch.setattr(maps, "WORK", (maps.SURVEY + 3) * cells)
-    short, whole = (maps.mapped(result.sketch, result, patient) for patient in (False, True))
-    assert (short.maps[0].steps, whole.maps[0].steps) == (3, None) and "first 3 steps" in short.remarks[0]
-    assert (short.maps[0].values < 0.1).sum() < (whole.maps[0].values < 0.1).sum()
+    recomputed = maps.mapped(result.sketch, replace(result, swept=None))
+    monkeypatch.delattr("martlet.kernel.tabulation.Sweep.proved")
+    (drawn,) = result.drawing.maps
+    assert (drawn.values == recomputed.maps[0].values).all() and 0.3 < (drawn.values < 0.1).mean() < 0.8
 
 
 def test_above_two_dimensions_regions_choose_the_axes_and_are_cut_where_episodes_come_near():

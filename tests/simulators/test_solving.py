@@ -186,6 +186,8 @@ def test_a_simulator_that_breaks_in_training_leaves_a_checkpoint(desk, martlet, 
     done = martlet("solve", "problem.py", "--out", "run", "--json")
     assert (done.code, done.out, done.err.count("error:")) == (2, "", 1)
     assert message in done.err and "Traceback" not in done.err
-    assert {path.name for path in (desk / "run").iterdir()} == {"checkpoint.onnx", "checkpoint.csv"}
+    assert {path.name for path in (desk / "run").iterdir()} == {
+        f"checkpoint.{kind}" for kind in ("onnx", "csv", "martlet")
+    }
     assert len((desk / "run/checkpoint.csv").read_text().splitlines()) == 2
     assert np.isfinite(ml.load_policy(desk / "run/checkpoint.onnx")(SEEN)).all()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from martlet.certifying.attempt import Attempt
+from martlet.certifying.attempt import STUCK, Attempt
 from martlet.certifying.losses import Style
 from martlet.certifying.refinement import Refinement, Refining, split_starts
 from martlet.certifying.training import CertificateLearner, Training
@@ -72,7 +72,9 @@ class NeuralProver:
         if len(refining.open.number):
             found = refining.faults
             if found is None and refining.tree.boxes > 2 * MAX_CELLS:
-                return replace(state, finished=True, stuck=(inequality.row.kind, refining.open.centres[0]))
+                return replace(
+                    state, finished=True, stuck=(inequality.row.kind, refining.open.centres[:STUCK])
+                )
             if found is None and refining.work <= state.budget:
                 return replace(state, refining=refining)
             if found is None:
@@ -83,7 +85,7 @@ class NeuralProver:
             # The dearer a failed proof was, the more training is worth doing before the next.
             not_before = training.rounds + min(refining.work // (2 * ROUND), 12)
             return replace(
-                state, training=training, not_before=not_before, stuck=(inequality.row.kind, found[0])
+                state, training=training, not_before=not_before, stuck=(inequality.row.kind, found[:STUCK])
             )
         state = replace(state, obligations=(*state.obligations, refinement.obligation(refining)))
         if index + 1 < len(self._trainer.rows.kinds):

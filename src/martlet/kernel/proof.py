@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Finding:
     failure_bound: float | None = None
     expected_steps: float | None = None
     expected_cost: float | None = None
+    swept: Array | None = field(default=None, compare=False)  # a tabulation's bounds on failure, by cell
 
 
 class _Open(Exception):
@@ -88,24 +89,27 @@ def verify(proof: Proof) -> Finding:
     )
     require(proof.cost is None or proof.cost.kind == COST, "the table of costs is of another kind")
     try:
-        bound = _tabulated(proof, last[0]) if isinstance(last[0], Tabulation) else _by_cells(proof)
-        cost = None if proof.cost is None else _tabulated(proof, proof.cost)
+        bound, swept = (
+            _tabulated(proof, last[0]) if isinstance(last[0], Tabulation) else (_by_cells(proof), None)
+        )
+        cost = None if proof.cost is None else _tabulated(proof, proof.cost)[0]
     except _Open as error:
         return Finding(reason=str(error))
     failure, steps = (0.0, bound) if kinds[-1] == STEPS else (bound, None)
     if failure <= (allowed := claim.allowed_failure):
-        return Finding("proved", None, failure, steps, cost)
+        return Finding("proved", None, failure, steps, cost, swept)
     reason = f"The failure probability is bounded by {bound:.3g}, but the claim allows {allowed:.3g}."
-    return Finding("unknown", reason, failure, steps, cost)
+    return Finding("unknown", reason, failure, steps, cost, swept)
 
 
-def _tabulated(proof: Proof, table: Tabulation) -> float:
+def _tabulated(proof: Proof, table: Tabulation) -> tuple[float, Array]:
+    """The bound on W over the initial states, and in each cell."""
     sweep = Sweep(proof.claim, proof.policy, table)
     values, broken = sweep.proved()
     _require_none(table.kind, broken, sweep.lo, sweep.hi)
     if not np.isfinite(bound := sweep.bound(values)):
         raise _Open(f"The table of the {table.kind} does not cover the starts.")
-    return bound
+    return bound, values
 
 
 def _by_cells(proof: Proof) -> float:

@@ -125,7 +125,7 @@ def _shown(bound: Map) -> Array:
 
 def certificate(bound: Map, axes: Axes) -> None:
     view, values, chance = bound.view, _shown(bound), bound.quantity == sketch.FAILURE
-    label = QUANTITIES[bound.quantity] + (f" in {bound.steps} steps" if bound.steps else "")
+    label = QUANTITIES[bound.quantity]
     middles = [
         np.linspace(low, high, 2 * count + 1)[1::2]
         for low, high, count in zip(view.low, view.high, values.shape[::-1], strict=True)

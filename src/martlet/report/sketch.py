@@ -63,7 +63,6 @@ class Map:
     quantity: str
     values: Array
     allowed: float | None = None
-    steps: int | None = None  # where the bound is for fewer steps than the horizon
     cut: str = ""  # above two dimensions, where the other coordinates come from
 
 

@@ -20,8 +20,8 @@ def crossing(unsafe: Region | None, paths: Sequence[Array]) -> Array | None:
     pairs = np.concatenate([np.stack([path[:-1], path[1:]], axis=1) for path in paths])[:SEGMENTS]
     a, b = pairs[:, 0], pairs[:, 1]
     share = np.linspace(0, 1, POINTS)[:, None, None]
-    tried = [*(a * (1 - share) + b * share)]
     with np.errstate(all="ignore"):
+        tried = [*(a * (1 - share) + b * share)]
         for leaf in leaves(unsafe):
             tried += _deepest(leaf, a, b)
     points = np.stack(tried, axis=1)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from martlet.kernel.grids import Grid
 from martlet.kernel.inequality import STEPS, Inequality
-from martlet.kernel.proof import Proof
 from martlet.kernel.rounding import Array
-from martlet.kernel.tabulation import Tabulation
 from martlet.report import sketch as drawn
 from martlet.report.setting import Setting
 from martlet.report.sketch import Cells, Map, Sketch, View
@@ -25,22 +22,6 @@ MARKED = 32
 PIXELS = {1: 512, 2: 128}  # a side, by the number of states
 SLICE_PIXELS = 96
 SPARSE = 0.05  # of a slice, below which it shows too little of the certificate
-WORK = 5_000_000  # about a second of one core, where one sweep of one cell counts 1
-SURVEY = 15  # sweeps that finding the successors is worth
-
-
-def _affordable(proof: Proof) -> int | None:
-    """With a horizon the values are not stored, and come from sweeps. How many, if not all of them."""
-    table = proof.obligations[-1]
-    if proof.claim.horizon is None or not isinstance(table, Tabulation):
-        return None
-    if isinstance(table.cells, Grid):
-        moves = len(table.values)
-        sweep = moves * (1 + (2.0**table.depths - 1).sum() / 12)
-    else:
-        sweep = moves = (2.0 ** table.depths.sum(axis=1))[table.values < 1].sum()
-    sweeps = int((WORK - SURVEY * moves) // max(sweep, 1))
-    return None if sweeps >= table.sweeps else max(sweeps, 0)
 
 
 def _following(route: Array, view: View, states: Array) -> Array:
@@ -70,23 +51,12 @@ def _marked(sketch: Sketch, bounds: Bounds) -> Sketch:
     return replace(sketch, portraits=tuple(portraits)) if len(worst) else sketch
 
 
-def mapped(sketch: Sketch, result: Result, patient: bool = False) -> Sketch:
-    """Unless `patient`, a long horizon is cut short, and the sketch says so."""
+def mapped(sketch: Sketch, result: Result) -> Sketch:
     if (proof := result.proof) is None:
         return sketch
-    claim, steps = proof.claim, None if patient else _affordable(proof)
-    if steps is not None:
-        extent = f"is drawn for the first {steps} steps only" if steps else "is not drawn"
-        remark = (
-            f"To save time, the certificate {extent}. With a proof file, `martlet report` draws it whole."
-        )
-        sketch = replace(sketch, remarks=(*sketch.remarks, remark))
-        if not steps:
-            return sketch
-        table = replace(cast(Tabulation, proof.obligations[-1]), sweeps=steps)
-        proof = replace(proof, claim=replace(claim, horizon=steps), obligations=(table,))
-    bounds, viewer = Bounds(proof), Viewer(Setting.of_claim(claim, sketch.names))
-    if result.verdict == "unknown" and steps is None and not any(view.cells for view in sketch.portraits):
+    claim, bounds = proof.claim, Bounds(proof, result.swept)
+    viewer = Viewer(Setting.of_claim(claim, sketch.names))
+    if result.verdict == "unknown" and not any(view.cells for view in sketch.portraits):
         sketch = _marked(sketch, bounds)
     size, maps = viewer.setting.size, []
     uppers: dict[str, Upper] = (
@@ -104,7 +74,7 @@ def mapped(sketch: Sketch, result: Result, patient: bool = False) -> Sketch:
             covered = (values > 0) & (values < (1 if quantity == drawn.FAILURE else np.inf))
             if len(sketch.route) and covered.mean() < SPARSE:  # a table covers only a tube round the episodes
                 values, cut = bounds.at(upper, _following(sketch.route[:, :size], view, states)), drawn.ALONG
-            allowed = claim.allowed_failure if quantity == drawn.FAILURE and steps is None else None
+            allowed = claim.allowed_failure if quantity == drawn.FAILURE else None
             shown = view if cut != drawn.ALONG else replace(view, outlines=portrait.outlines)
-            maps.append(Map(shown, quantity, values.reshape([pixels] * len(view.axes)), allowed, steps, cut))
+            maps.append(Map(shown, quantity, values.reshape([pixels] * len(view.axes)), allowed, cut))
     return replace(sketch, maps=tuple(maps))

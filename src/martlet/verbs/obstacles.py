@@ -39,7 +39,7 @@ def obstacle(state: Searching, search: Search) -> str:
     advice = "Try `--repair`" if search.learner.frozen else "Try another `--seed`"
     if bound is not None:
         start = "" if state.suspects is None else f", from starts near {sentences.point(state.suspects[0])}"
-        place = "" if state.stuck is None else f" It is stuck near {sentences.point(state.stuck[1])}."
+        place = "" if state.stuck is None else f" It is stuck near {sentences.point(state.stuck[1][0])}."
         return (
             f"The best bound on the failure probability is {sentences.at_most(bound)}{start}, and the claim "
             f"allows {allowed:.3g}.{place} {advice}, a lower `--probability`, or more time."
@@ -63,7 +63,7 @@ def obstacle(state: Searching, search: Search) -> str:
     if state.stuck is not None:
         return (
             f"The policy does well in rollouts, but the {state.stuck[0]} inequality stayed open near "
-            f"{sentences.point(state.stuck[1])}. Check that `step` is defined there. {advice}, more "
+            f"{sentences.point(state.stuck[1][0])}. Check that `step` is defined there. {advice}, more "
             "time, or more room between `initial` and failure."
         )
     if state.outgrown is not None:

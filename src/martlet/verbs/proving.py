@@ -104,11 +104,9 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
     """The result, with its proof file. Without a `count` of the policy's episodes, it makes one."""
     scene, policy, finding = search.scene, search.policy(state), state.finding
     if driver.resumed and state.proof is not None:  # a checkpoint's word is not the kernel's
-        asked = dataclasses.replace(search.claim, probability=state.proof.claim.probability)
-        require(
-            archive.same(state.proof.claim, asked), "The checkpoint is about another problem. Start afresh."
-        )
-        finding = verify(state.proof)
+        graph = search.learner.policy([]).graph if search.learner.frozen else state.proof.policy
+        proof = dataclasses.replace(state.proof, claim=search.claim, policy=graph)
+        state, policy, finding = dataclasses.replace(state, proof=proof), Policy(graph), verify(proof)
     require(state.proof is not None or finding == Finding(), "The checkpoint lacks its proof. Start afresh.")
     problem, proved = scene.problem, finding.verdict == "proved"
     if count is None:
@@ -133,11 +131,10 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
     notes = evidence.notes(problem, count)
     if problem.cost is not None and finding.verdict == "proved" and finding.expected_cost is None:
         notes += (_unbounded_cost(problem, driver),)
-    claim = search.claim if state.proof is None or not proved else state.proof.claim
     result = Result(
         **dataclasses.asdict(finding),
-        claim=sentences.proved(claim, finding),
-        probability=claim.probability,
+        claim=sentences.proved(search.claim, finding),
+        probability=search.claim.probability,
         policy=policy,
         proof=None if finding.failure_bound is None else state.proof,
         policy_sha256=onnx_writer.sha256(policy),

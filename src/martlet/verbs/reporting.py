@@ -60,7 +60,7 @@ def redraw(path: PathLike) -> Path:
     with RunFolder(path, overwrite=True) as folder:
         result = stored.read(Path(path))
         try:
-            _write(folder, result, maps.mapped(sketching.of_stored(result), result, patient=True))
+            _write(folder, result, maps.mapped(sketching.of_stored(result), result))
         except InputError:
             raise
         except (*MALFORMED, ArithmeticError, OSError) as error:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from martlet.report.sketch import Sketch
 
-UNSAVED = "policy", "proof", "out", "traces", "sketch"
+UNSAVED = "policy", "proof", "swept", "out", "traces", "sketch"
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Result:
     seconds: float
     policy: Policy
     proof: Proof | None = None  # that the kernel accepted, and that the bounds come from
+    swept: Array | None = field(default=None, compare=False)  # as in the kernel's Finding
     out: Path | None = None
     traces: Traces = field(default_factory=Traces, compare=False)
     sketch: Sketch | None = field(default=None, compare=False)  # for the pictures, without the maps
@@ -83,7 +84,7 @@ class Result:
     def _bounds(self) -> Bounds:
         if self.proof is None:
             raise InputError("This result has no proved bound. That takes a proof, from `solve` or `verify`.")
-        return Bounds(self.proof)
+        return Bounds(self.proof, self.swept)
 
     def failure_bound_at(self, states: ArrayLike) -> Array:
         """A proved upper bound on the chance to miss the specification, from one state or from each row.

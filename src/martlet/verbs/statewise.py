@@ -26,20 +26,21 @@ Upper = Callable[[Array, Array], Array]
 class Bounds:
     """Of a proof that the kernel has accepted. A state without its parameters stands for all their values."""
 
-    def __init__(self, proof: Proof) -> None:
-        self.proof, last = proof, proof.obligations[-1]
+    def __init__(self, proof: Proof, swept: Array | None = None) -> None:
+        self.proof, self._swept, last = proof, swept, proof.obligations[-1]
         self.kind = last.row.kind if isinstance(last, Obligation) else last.kind
 
-    def _tabulated(self, table: Tabulation) -> Upper:
+    def _tabulated(self, table: Tabulation, values: Array | None = None) -> Upper:
         sweep = Sweep(self.proof.claim, self.proof.policy, table)
-        values = sweep.settled(table.values) if self.proof.claim.horizon is None else sweep.proved()[0]
-        return partial(Sweep(self.proof.claim, self.proof.policy, table).upper, values)  # without the moves
+        if values is None:
+            values = sweep.proved()[0] if self.proof.claim.horizon else sweep.settled(table.values)
+        return partial(sweep.upper, values)
 
     @cached_property
     def last(self) -> Upper:
         proof, last = self.proof, self.proof.obligations[-1]
         if isinstance(last, Tabulation):
-            return self._tabulated(last)
+            return self._tabulated(last, self._swept)
         rows = [
             obligation.row for obligation in proof.obligations[::-1] if isinstance(obligation, Obligation)
         ]

@@ -16,6 +16,7 @@ from martlet.verbs.traces import Traces
 
 VERDICTS = "proved", "validated", "refuted", "unknown"
 FROM_THE_KERNEL = (
+    "swept",
     "claim",
     "probability",
     "failure_bound",
@@ -39,6 +40,7 @@ def read(folder: Path) -> Result:
             "notes": tuple(data["notes"]),
             "policy": load_policy(folder / POLICY),
             "proof": None,
+            "swept": None,
             "sketch": None,
             "traces": Traces(),
             "out": folder,

@@ -6,12 +6,14 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from martlet.errors import InputError, require
 from martlet.verbs.folder import FILES, POLICY, PROOF, RESULT
+from martlet.verbs.reporting import redraw
 from martlet.verbs.sentences import NOTHING
 from martlet.verbs.sweep_job import Job, Row, SweepFolder
 from martlet.verbs.sweep_process import LOG, MARTLET, execute
@@ -41,6 +43,9 @@ def receive(job: Job, reply: Reply, stopped: Callable[[], bool]) -> Row:
         if not row.finished:  # the others may repeat the worker's verdict
             files = {name: files[name] for name in (LOG, POLICY, PROOF) if name in files}
     SweepFolder(job.folder).write(files, replaced=(*FILES, LOG))
+    if row.finished:  # the worker's page would repeat its own bounds
+        with suppress(InputError):
+            redraw(job.folder)
     return dataclasses.replace(row, seconds=reply.seconds, peak_mb=reply.peak_mb)
 
 

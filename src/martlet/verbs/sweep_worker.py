@@ -17,13 +17,13 @@ from distributed import Reschedule, get_worker
 from distributed.core import Status
 
 from martlet.errors import require
-from martlet.verbs.folder import FILES, STATE
+from martlet.verbs.folder import FILES, REPORT, STATE
 from martlet.verbs.sweep_job import Job, run
 from martlet.verbs.sweep_parcel import Parcel
 from martlet.verbs.sweep_pool import Cpus
 from martlet.verbs.sweep_process import LOG
 
-RETURNED = *(name for name in FILES if name != STATE), LOG
+RETURNED = *(name for name in FILES if name not in (STATE, REPORT)), LOG
 _MISSING = r"FileNotFoundError|ModuleNotFoundError|No such file|not found|[Ee]rror opening file"
 _HINT = " If that is one of your files, send it to the workers with `--include`."
 _NANNYS = "MALLOC_TRIM_THRESHOLD_"  # with it, glibc maps fresh pages for each of the kernel's arrays

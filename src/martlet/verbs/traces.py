@@ -20,5 +20,5 @@ class Moment(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Traces:
     count: Count | None = None
-    stuck: Array | None = None  # a state at which an inequality would not close
+    stuck: Array | None = None  # states at which an inequality would not close
     suspects: Array | None = None  # the starts with the highest bounds

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from martlet.certifying.attempt import Attempt
+from martlet.certifying.attempt import STUCK, Attempt
 from martlet.certifying.refinement import split_starts
 from martlet.certifying.tables import division, iteration
 from martlet.certifying.tables.abstraction import Abstraction
@@ -125,7 +125,7 @@ class TableProver:
         averaging = not self._staying(state) and (self._claim.kind != SAFETY or not values.all())
         chosen, axis = division.choose(system, chain, values, unsettled, begun, state.terrain, averaging)
         if len(chosen):
-            state = replace(state, stuck=(inequality.row.kind, system.cells.at(chosen[:1]).centres[0]))
+            state = replace(state, stuck=(inequality.row.kind, system.cells.at(chosen[:STUCK]).centres))
         worst = starts[np.argsort(-state.values[starts], kind="stable")[:32]]
         state = replace(state, suspects=system.cells.at(worst).centres)
         if not len(chosen) or self._spent(state, system):
