@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def run(seed, public=False):
         "tags": sorted(case.tags),
         "operations": sorted(case.operations),
         "rows": [_describe(part) for part in parts if part is not None],
-        **asdict(finding),
+        **asdict(replace(finding, swept=None)),
         "truth": truth,
         "comparisons": dict(ledger.comparisons),
         "faults": ledger.faults,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -123,3 +124,15 @@ def test_a_checkpoint_is_not_trusted(desk, change, words):
     rewritten(desk / "run/checkpoint.martlet", change)
     with pytest.raises(ml.InputError, match=words):
         ml.verify("problem.py", "left.onnx", out="run", resume=True)
+
+
+def test_a_checkpoint_of_format_1_goes_on(desk):
+    """The fixture is from `solve` on PROBLEM, interrupted as it began to bound the cost. Never remake it."""
+    (desk / "run").mkdir()
+    shutil.copy(Path(__file__).parents[1] / "fixtures/checkpoint-1.martlet", desk / "run/checkpoint.martlet")
+    phases = []
+    result = ml.solve(
+        "problem.py", out="run", resume=True, progress=lambda status: phases.append(status.phase)
+    )
+    assert result.verdict == "proved" and result.expected_cost >= result.estimate.mean_cost
+    assert "bounding the cost" in phases and "planning" not in phases

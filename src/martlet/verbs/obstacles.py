@@ -7,6 +7,7 @@ from martlet.simulation.census import Count
 from martlet.simulation.confidence import lower_bound
 from martlet.verbs import sentences
 
+LABORIOUS = 100_000  # an episode's steps to the power of the number of states
 HOVERING = 0.002  # the share of episodes
 
 
@@ -61,10 +62,16 @@ def obstacle(state: Searching, search: Search) -> str:
         whose = "policy's" if search.learner.frozen else "best policy's"
         return f"Of the {whose} episodes, {found}; {ending}. {advice}."
     if state.stuck is not None:
+        size, remedy = len(search.claim.states.low), "more time, or more room between `initial` and failure"
+        cause = f"Check that `step` is defined there. {advice}, {remedy}."
+        if best.steps**size > LABORIOUS:
+            cause = (
+                f"With {size} states and episodes of {best.steps:.0f} steps, a proof takes very many cells. Try a "
+                f"longer time step, {remedy}. `martlet simulate` gives a confidence bound for this policy."
+            )
         return (
             f"The policy does well in rollouts, but the {state.stuck[0]} inequality stayed open near "
-            f"{sentences.point(state.stuck[1][0])}. Check that `step` is defined there. {advice}, more "
-            "time, or more room between `initial` and failure."
+            f"{sentences.point(state.stuck[1][0])}. {cause}"
         )
     if state.outgrown is not None:
         return f"A certificate was given up, since {state.outgrown}. Try fewer states or a smaller policy."

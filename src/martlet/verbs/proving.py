@@ -131,10 +131,13 @@ def conclude(driver: Driver, search: Search, state: Searching, count: Count | No
     notes = evidence.notes(problem, count)
     if problem.cost is not None and finding.verdict == "proved" and finding.expected_cost is None:
         notes += (_unbounded_cost(problem, driver),)
+    claim = (
+        state.proof.claim if state.proof and proved else search.claim
+    )  # the very one that the kernel judged
     result = Result(
         **dataclasses.asdict(finding),
-        claim=sentences.proved(search.claim, finding),
-        probability=search.claim.probability,
+        claim=sentences.proved(claim, finding),
+        probability=claim.probability,
         policy=policy,
         proof=None if finding.failure_bound is None else state.proof,
         policy_sha256=onnx_writer.sha256(policy),

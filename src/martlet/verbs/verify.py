@@ -89,7 +89,8 @@ def verify(
         scene, claim = proving.prepare(problem, certificate, seed, driver)
         plan = proving.strategy(Supplied(scene, given, limit=limit), claim, certificate, driver, folder)
         if safest:
-            return proving.conclude(driver, plan.search, plan.safest())
+            state = plan.safest()
+            return proving.conclude(driver, plan.search, state)
         result, files = _unchanged(plan, given, limit, driver, SHARE_BEFORE_REPAIR if repair else SHARE)
         if repair and result.verdict != "proved":
             return _repaired(scene, claim, certificate, driver, folder, (result, files))

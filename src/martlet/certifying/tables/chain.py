@@ -16,7 +16,7 @@ def _reached(graph: csr_array, starts: Array) -> Array:
     """Where the edges lead from `starts`, as a mask. One more node stands for all the starts."""
     size, indices = graph.shape[0], np.append(graph.indices, starts)
     wider = csr_array(
-        (np.ones(len(indices)), indices, np.append(graph.indptr, len(indices))), (size + 1,) * 2
+        (np.ones(len(indices)), indices, np.append(graph.indptr, [len(indices)])), (size + 1,) * 2
     )
     reached = np.zeros(size + 1, bool)
     reached[breadth_first_order(wider, size, return_predecessors=False)] = True
