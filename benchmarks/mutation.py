@@ -8,9 +8,9 @@
 
     python benchmarks/mutation.py [--budget SECONDS] [--only REGEX] [--state FILE]
 
-Each mutant runs in a fork, against the tests that reach its line, until one fails or its budget is spent.
-Only a failed test kills: one that hangs or crashes is passed over. A second run takes each survivor on from
-where it stopped. The exit code is 1 if a survivor has no reason in mutation.toml. It needs Linux.
+Each mutant runs in a fork, against the tests that reach its line, until one fails. Only a failed test kills:
+one that hangs or crashes is passed over. A mutant with a reason in mutation.toml stops when its budget is
+spent, and the next run takes it on from there. The exit code is 1 if another survives. It needs Linux.
 """
 
 import __future__
@@ -23,6 +23,7 @@ import hashlib
 import importlib
 import itertools
 import json
+import math
 import os
 import re
 import resource
@@ -45,6 +46,7 @@ ROOT = Path(__file__).resolve().parents[1]
 KERNEL, TESTS = ROOT / "src/martlet/kernel", ROOT / "tests"
 REASONS = Path(__file__).with_suffix(".toml")
 KINDS = "check", "operand", "flip", "strict", "rounding"
+GLANCE = 0.3  # seconds for each mutant at first, so that the hard ones gain from what killed the others
 MEMORY = 3 * 2**30  # that a fork may add to its address space
 
 ORDERS = {ast.Lt: ast.GtE, ast.Gt: ast.LtE, ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
@@ -143,7 +145,7 @@ def mutants_of(module, source):
         scopes = [parent.name for parent in parents if isinstance(parent, ast.FunctionDef | ast.ClassDef)]
         function = ".".join([module, *scopes])
         for kind, new in changes(node):
-            if kind == "rounding" and module == "archive":  # where `error` is an exception
+            if kind == "rounding" and module in ("archive", "proof"):  # where `error` is an exception
                 continue
             statement = next(n for n in (node, *parents[::-1]) if isinstance(n, ast.stmt))
             lines = {statement.lineno, *range(node.lineno, node.end_lineno + 1)}
@@ -237,8 +239,8 @@ def digest(*paths):
 class Campaign:
     """A pytest plugin that takes the place of its loop over the tests."""
 
-    def __init__(self, mutants, options, folder):
-        self.mutants, self.options, self.folder = mutants, options, folder
+    def __init__(self, mutants, listed, options, folder):
+        self.mutants, self.listed, self.options, self.folder = mutants, listed, options, folder
         version = digest(*sorted(KERNEL.glob("*.py")), TESTS / "oracle.py", TESTS / "proofs.py")
         self.state = {"version": version, "tests": {}, "killers": {}, "tried": {}}
         if options.state.exists() and (old := json.loads(options.state.read_text()))["version"] == version:
@@ -288,13 +290,23 @@ class Campaign:
         try:
             for count, mutant in enumerate(self.mutants, 1):
                 if mutant.key not in self.killers:
-                    self.attack(mutant)
+                    self.attack(mutant, self.options.budget if mutant.key in self.listed else GLANCE)
                 if count % 100 == 0:
                     print(f"{count} of {len(self.mutants)}, {len(self.left)} alive", file=sys.stderr)
                     self.save()
+            for mutant in self.mutants:
+                if mutant.key in self.left and mutant.key not in self.listed:
+                    self.attack(mutant, math.inf)
         finally:
             self.save()
+        self.control()
         return True
+
+    def control(self):
+        """A test that fails in a fork of its own with no mutant would kill anything."""
+        for name in sorted({self.killers[m.key] for m in self.mutants if m.key in self.killers}):
+            if list(forked(lambda name=name: [passes(self.items[name], explain=True)], lambda: 60)) != [True]:
+                pytest.exit(f"{name} fails by itself on the kernel as it is.", 2)
 
     def survey(self):
         """The time that each new test takes, and the kernel's lines that it reaches."""
@@ -356,8 +368,8 @@ class Campaign:
         ]
         return sorted(names, key=promise, reverse=True)
 
-    def attack(self, mutant):
-        queue, end = self.queue(mutant), time.monotonic() + self.options.budget
+    def attack(self, mutant, budget):
+        queue, end = self.queue(mutant), time.monotonic() + budget
 
         def work():
             patch(mutant, self.functions)
@@ -377,6 +389,7 @@ class Campaign:
                 if not passed:
                     self.killers[mutant.key] = name
                     del self.tried[mutant.key]
+                    self.left.pop(mutant.key, None)
                     return results.close()
                 self.tried[mutant.key].append(name)
                 if not queue or time.monotonic() > end:
@@ -391,9 +404,8 @@ class Campaign:
 # The report.
 
 
-def report(mutants, left, groups):
+def report(mutants, left, groups, listed):
     """Markdown, and the survivors that no group lists."""
-    listed = {key for group in groups for key in group["mutants"]}
     lines = ["| Kind | Mutants | Killed | Survivors | Of these, with tests still to run |", "|---" * 5 + "|"]
     for kind in (*KINDS, "all"):
         keys = [mutant.key for mutant in mutants if kind in (mutant.kind, "all")]
@@ -426,7 +438,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--budget", type=float, default=1.0, help="seconds of tests for a mutant, or inf")
+    parser.add_argument("--budget", type=float, default=1.0, help="seconds for each listed survivor, or inf")
     parser.add_argument("--only", default="", help="a pattern to find in a mutant's 'kind key'")
     parser.add_argument(
         "--state", type=Path, default=ROOT / ".pytest_cache/mutation.json", help="kept between runs"
@@ -436,13 +448,15 @@ def main():
     sys.path.insert(0, str(ROOT / "src"))
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     mutants = [mutant for mutant in all_mutants() if re.search(options.only, f"{mutant.kind} {mutant.key}")]
+    groups = tomllib.loads(REASONS.read_text())["group"]
+    listed = {key for group in groups for key in group["mutants"]}
     plugins = "cacheprovider", "tmpdir", "logging", "faulthandler", "unraisableexception", "threadexception"
     with tempfile.TemporaryDirectory() as folder:
-        campaign = Campaign(mutants, options, folder)
+        campaign = Campaign(mutants, listed, options, folder)
         flags = ["-qq", "-s", "-Wignore", "--noconftest", "--assert=plain"]
         if code := pytest.main([str(TESTS / "kernel"), *flags, *(f"-pno:{p}" for p in plugins)], [campaign]):
             return max(int(code), 2)
-    text, unlisted = report(mutants, campaign.left, tomllib.loads(REASONS.read_text())["group"])
+    text, unlisted = report(mutants, campaign.left, groups, listed)
     print(f"{text}\n\nSurvivors on which a test hung or crashed in this run: ", end="")
     print(", ".join(f"`{key}`" for key in campaign.hung if key in campaign.left) or "none")
     return 1 if unlisted else 0

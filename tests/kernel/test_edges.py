@@ -88,6 +88,7 @@ def test_a_table_answers_in_batches_as_it_does_at_once(monkeypatch):
         certificates, "require_time", lambda: next(turns)
     )  # an endless loop runs out of turns
     assert table([2], [3, 4])(box_form([[1], [5]], [[1], [5]])).hi.ravel().tolist() == [3, 4]
+    assert table([2], [3, 4])(box_form([1], [1])).hi == 3
 
 
 def test_a_point_on_a_cut_meets_both_cells():
@@ -131,6 +132,8 @@ def test_a_core_is_the_part_of_the_target_under_the_level():
     inequality = Inequality(STILL, IDLE, Row(STEPS, constant(0), 1.0, 1.0), Row(STAY, constant(0), 1.0))
     pieces = np.array([7.0, 1.0]).reshape(1, 2, 1)
     assert inequality.in_goal(forms.interval(pieces, pieces, 1)).ravel().tolist() == [True, False]
+    shared = box_form([6.5], [7.5])._replace(lo=np.full((1, 1, 2), 6.5), hi=np.full((1, 1, 2), 7.5))
+    assert inequality.in_goal(shared).tolist() == [[True, True]]
 
 
 def test_an_unsafe_cell_is_exempt():
@@ -182,6 +185,12 @@ def test_only_noise_with_a_width_is_smoothed():
 
     assert stages(Gaussian(1, 0)) == {}
     assert stages(Uniform(-1, 1))[0](1.0 * (np.arange(10) > 4))[4] == pytest.approx(0.5)
+
+
+def test_smoothing_counts_near_edges_in_other_blocks():
+    edges = np.linspace(0, 0.25, 3 * smoothing.BLOCK)
+    smooth = smoothing._along(edges, 0, Uniform(0, 1), 1.0, 1.0, 8)
+    assert smooth(np.append(np.zeros(len(edges)), 1))[:-1] == pytest.approx(0.25 + edges)
 
 
 def sweep(said, kind, values, grid=False, edges=(3, 6), reach=8):

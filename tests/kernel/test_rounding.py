@@ -85,7 +85,7 @@ def test_a_sum_keeps_an_end_that_is_too_small_to_show():
 
 
 @pytest.mark.parametrize(
-    ("weight", "x", "bias"), [(1e300 / 3, 1.5e-323, 0), (1e-300, 1e-300, 0), (1, 1e-20, 1), (1, -1e-20, 1)]
+    ("weight", "x", "bias"), [(1.234e299, 1.234e-320, 0), (1e-300, 1e-300, 0), (1, 1e-20, 1), (1, -1e-20, 1)]
 )
 def test_a_linear_map_at_the_edge_of_underflow_and_of_its_bias(weight, x, bias):
     y = forms.linear(points(x), np.array([[weight]], float), np.array([bias], float))
@@ -176,7 +176,7 @@ def block(x, r, *weights, unit=layers.UNITS["relu"]):
     ("x", "r", "weights"),
     [
         ([1 / 3], 0, [([0.1], 0)]),
-        ([1.5e-323], 0, [([1e300 / 3], 0)]),
+        ([1.234e-320], 0, [([1.234e299], 0)]),
         ([1e-300], 0, [([1e-300], 0)]),
         ([1e-20], 0, [([1], 1)]),
         ([1e10 / 3], 0, [([0.3], 1 - 1e9), ([1], 0)]),
@@ -199,6 +199,15 @@ def test_a_unit_s_error_counts_though_its_effect_underflows():
     errors = iter([1e300, 0.0])
     _, radius = block([0], 0, ([1], 0), ([1e-200], 0), ([1e-200], 0), unit=unit)
     assert radius >= arb(1e300) * 1e-200 * 1e-200
+
+
+def test_the_errors_of_many_layers_add_up_though_each_is_too_small_to_show():
+    def unit(lo, hi):
+        return np.ones((1, 1)), 0.0, next(errors), 0.0
+
+    errors = iter([1e-16] * 1000 + [1.0])
+    _, radius = block([0], 0, *[([1], 0)] * 1002, unit=unit)
+    assert radius >= 1 + 1000 * arb(1e-16)
 
 
 def test_a_unit_is_given_a_range_that_holds_its_exact_input():
@@ -283,9 +292,24 @@ def test_an_edge_that_the_noise_only_just_reaches(value):
     assert smooth(np.array([0, 0, value]))[0] >= max(1e-20 * value, FLOOR)
 
 
-def test_a_chance_beyond_the_reach_counts_as_at_least_the_floor():
-    smooth = smoothing._along(np.array([0.0, 50.0]), 0, Gaussian(0, 1), 1.0, 1.0, MAX_REACH)
-    assert smooth(np.array([0, 0, 1 / FLOOR]))[0] >= 1
+@pytest.mark.parametrize(("reach", "least"), [(1, 0.02), (MAX_REACH, FLOOR)])
+def test_an_edge_beyond_the_reach_still_counts(reach, least):
+    """The table rises two reaches past the first block of cells, and nowhere else."""
+    edges = np.append(np.linspace(-1e-9, 0, 2 * smoothing.BLOCK), 2 * reach)
+    smooth = smoothing._along(edges, 0, Gaussian(0, 1), 1.0, 1.0, reach)
+    assert smooth(np.append(np.zeros(len(edges)), 1e30))[1] >= least * 1e30
+
+
+def test_a_fall_that_the_noise_only_just_misses_earns_nothing():
+    class Coin(Uniform):
+        """1/4 to either side."""
+
+        @staticmethod
+        def tail(t):
+            return np.stack([0.5 * (t <= 0.25)] * 2)
+
+    smooth = smoothing._along(np.array([-1e-20, 0.25]), 0, Coin(0, 1), 1.0, 1.0, 8)
+    assert smooth(np.array([1.0, 1, 0]))[1] >= 1
 
 
 def aslant(scale, depth):
