@@ -189,6 +189,7 @@ LIMITED = [
     ("moves", "moves in a table", lambda _: sweep().moves),
     ("moves", "numbers at once", lambda _: sweep().moves),
     ("meeting", "numbers at once", lambda _: sweep().starts),
+    ("proved", "values to sweep", lambda _: sweep(replace(SAID, horizon=1), sweeps=1).proved()),
     ("moves", "numbers to compute", lambda _: sweep().moves),
     ("_ask", "numbers to compute", lambda _: sweep()),
     ("_each", "numbers to compute", lambda _: Inequality(SAID, IDLE, LOW).exempt(ONES, ONES)),
