@@ -163,18 +163,6 @@ def drawn(bench):
         yield n, f"{len(proved(runs))} of {len(runs)}", times or "-", f"{max(run['mb'] for run in runs):.0f}"
 
 
-def assorted(bench):
-    from assorted import PROBLEMS
-
-    yield "Seconds", "Systems"
-    bands = {"Under 10": [], "10 to 30": [], "Over 30": [], "Not proved": []}
-    for name in PROBLEMS:
-        run = bench.solve(f"assorted-{name}", bench.file(name, "assorted", f"{name}()"), "--timeout=60")
-        band = sum(run["seconds"] > edge for edge in (10, 30)) if proved([run]) else 3
-        [*bands.values()][band].append(f"`{name}`")
-    yield from ((band, ", ".join(names)) for band, names in bands.items() if names)
-
-
 def growth(bench):
     yield "Proof", "`check` s", "Peak MB"
     bench.run("grown", sys.executable, HERE / "grown.py", bench.out)
@@ -188,9 +176,7 @@ def growth(bench):
         )
 
 
-SECTIONS = {
-    section.__name__: section for section in (built_in, shortcut, examples, verbs, drawn, growth, assorted)
-}
+SECTIONS = {section.__name__: section for section in (built_in, shortcut, examples, verbs, drawn, growth)}
 
 
 def main():

@@ -24,7 +24,7 @@ class Bench:
             with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as printed:
                 extra = {
                     "JAX_COMPILATION_CACHE_DIR": str(self.out / cache if cache else empty),
-                    "PYTHONPATH": str(HERE),
+                    "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
                 }
                 start = time.monotonic()
                 process = subprocess.Popen(

@@ -111,6 +111,10 @@ class Search:
         table = state.tabulating or state.table
         return not state.proved and (table is None or table.work > self._head_start)
 
+    def delayed(self, state: Searching) -> bool:
+        """Whether the first policy has failed, or is about to need a network for its certificate."""
+        return state.learning.attempt > 0 or isinstance(self._turn(state), Certifying)
+
     def _turn(self, state: Searching) -> Attempt | None:
         neural, table, tabulating = state.neural, state.table, state.tabulating
         if tabulating is not None:

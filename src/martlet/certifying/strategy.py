@@ -7,11 +7,13 @@ from dataclasses import replace
 from decimal import ROUND_CEILING, Context, Decimal
 from functools import cached_property
 
+from martlet.certifying.quadratic import QuadraticProver
 from martlet.certifying.search import Search, Searching
 from martlet.certifying.tabulating.prover import Costing
 from martlet.driver import Driver
 from martlet.kernel.claim import Claim
 from martlet.kernel.proof import verify
+from martlet.learning.given import Supplied
 from martlet.learning.planner import Planner, can_plan
 from martlet.learning.pricing import Pricing
 from martlet.learning.thrift import CAUTIONS, Thrift
@@ -23,6 +25,8 @@ BRISK = 25.0
 PLANS = 4  # at ever higher prices
 IMPROVING = 0.7  # of the time limit, for bettering a proof that stands. The rest is for its cost and checks
 SMALLEST = 1e-14  # failure probability that a float below 1 can state with some digits
+
+Pause = Callable[[Searching], bool]
 
 
 def _bound(state: Searching) -> float:
@@ -47,29 +51,40 @@ class Strategy:
             None,
         )  # episodes end
 
-    def _run(self, search: Search, state: Searching, share: float = 1.0) -> Searching:
+    def _run(
+        self, search: Search, state: Searching, share: float = 1.0, pause: Pause = lambda state: False
+    ) -> Searching:
         """A search that may use all of the time has no proof to fall back on."""
         keep = (lambda state: self._keep(search.policy(state))) if share == 1 else None
-        state = self._driver.run(search, keep, state, share, pause=lambda state: state.proved)
-        return search.rest(self._driver.run(search, keep, state, IMPROVING) if state.proved else state)
+        state = self._driver.run(search, keep, state, share, lambda state: state.proved or pause(state))
+        if state.proved:
+            return search.rest(self._driver.run(search, keep, state, IMPROVING))
+        return state if pause(state) else search.rest(state)
 
-    @cached_property
-    def _tutor(self) -> Tutor | None:
+    @property
+    def _wants_plan(self) -> bool:
         """Only where there is something to weigh: a cost, a deadline, or noise that has no worst case."""
         scene, claim = self._learner.scene, self._claim
         wanted = claim.cost is not None or claim.horizon is not None or scene.noise.gaussian.any()
-        usable = wanted and self._learner.own and can_plan(scene)
-        return Tutor(Planner(scene), self._learner.network) if usable else None
+        return bool(wanted) and self._learner.own and can_plan(scene)
+
+    @cached_property
+    def _tutor(self) -> Tutor:
+        return Tutor(Planner(self._learner.scene), self._learner.network)
 
     def cheapest(self) -> Searching:
         """Without a cost, the first policy that is proved."""
+        if self._claim.cost is None and self._wants_plan and self._linear is not None:
+            return self._linear
         state, ideal = self._planned(self.search)
         if not state.proved:
-            state = self._run(self.search, self.search.learning_from(state))
+            state = self._searched(self.search.learning_from(state))
         if not state.proved or self._claim.cost is None:
             return state
         self._keep(self.search.policy(state))
-        cheaper = state if ideal or not self._learner.own else self._thrifty(state)
+        cheaper = (
+            state if ideal or not self._learner.own or not state.best.parameters else self._thrifty(state)
+        )
         bounded = self.with_cost(cheaper)
         if bounded.finding.expected_cost is not None or not self._boundable:
             return bounded
@@ -78,14 +93,38 @@ class Strategy:
         brisker = self.with_cost(brisker)
         return bounded if brisker.finding.expected_cost is None else brisker
 
+    @cached_property
+    def _linear(self) -> Searching | None:
+        """A linear gain, if it is proved. With fewer than three states, networks are as quick."""
+        search = self.search
+        if len(self._claim.states.low) < 3 or not self._learner.own or self._certificate != "auto":
+            return None
+        proof = self._driver.run(QuadraticProver(search.scene, self._claim)).proof
+        if proof is None or (finding := verify(proof)).verdict != "proved":
+            return None
+        gain = Supplied(search.scene, Policy(proof.policy))
+        return replace(search.init(), proof=proof, finding=finding, best=gain.step(gain.init()).best)
+
+    def _searched(self, state: Searching) -> Searching:
+        """A linear gain gets its turn before the networks' long search."""
+        search = self.search
+        state = self._run(search, state, pause=search.delayed)
+        if state.proved or self._linear is None:
+            return state if state.proved else self._run(search, state)
+        if self._claim.cost is None or state.learning.best.cost > 0.95 * self._linear.best.cost:
+            return self._linear
+        self._keep(search.policy(self._linear))
+        once = Search(self._learner, self._claim, self._certificate, state.learning.attempt + 1)
+        found = self._run(once, state, IMPROVING)
+        return found if found.proved else self._linear
+
     def _planned(
         self, search: Search, aim: float | None = None, haste: float = 1.0
     ) -> tuple[Searching, bool]:
         """Raise the prices until the proof passes. Also says whether a cheaper policy is unlikely."""
         state, allowed = search.init(), search.claim.allowed_failure
         aim = aim or max(allowed * (0.7 if self._claim.cost is not None else 0.02), 1e-9)
-        for attempt in range(PLANS if self._tutor else 0):
-            assert self._tutor is not None
+        for attempt in range(PLANS if self._wants_plan else 0):
             found = self._driver.run(Pricing(self._learner, self._tutor, aim, haste, attempt))
             if found.trial is None or found.chosen is None:
                 break

@@ -66,8 +66,9 @@ def obstacle(state: Searching, search: Search) -> str:
         cause = f"Check that `step` is defined there. {advice}, {remedy}."
         if best.steps**size > LABORIOUS:
             cause = (
-                f"With {size} states and episodes of {best.steps:.0f} steps, a proof takes very many cells. Try a "
-                f"longer time step, {remedy}. `martlet simulate` gives a confidence bound for this policy."
+                f"With {size} states and episodes of {best.steps:.0f} steps, a proof takes very many "
+                f"cells. Try a longer time step, {remedy}. `martlet simulate` gives a confidence "
+                "bound for this policy."
             )
         return (
             f"The policy does well in rollouts, but the {state.stuck[0]} inequality stayed open near "
