@@ -6,21 +6,17 @@ import time
 from itertools import pairwise
 
 START = time.time()
-LEARNING = "learning", "planning", "lowering", "repairing", "training"
-PROVING = "proving", "bounding"
+KINDS = {
+    "learn": ("learning", "planning", "lowering", "repairing", "training"),
+    "prove": ("proving", "bounding"),
+}
 
 phases, compiling = [(START, "import")], []
 
 
 def watch(status):
-    kind = (
-        "learn"
-        if status.phase.startswith(LEARNING)
-        else "prove"
-        if status.phase.startswith(PROVING)
-        else "rest"
-    )
-    phases.append((time.time(), kind))
+    kinds = [kind for kind, words in KINDS.items() if any(word in status.phase for word in words)]
+    phases.append((time.time(), kinds[0] if kinds else "rest"))
 
 
 def main(line):

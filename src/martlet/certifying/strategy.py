@@ -21,7 +21,7 @@ from martlet.learning.through_dynamics import ThroughDynamics
 from martlet.learning.tutor import Tutor
 from martlet.model.policy import Policy
 
-BRISK = 25.0
+BRISK = 25.0  # times the usual price of a step
 PLANS = 4  # at ever higher prices
 IMPROVING = 0.7  # of the time limit, for bettering a proof that stands. The rest is for its cost and checks
 SMALLEST = 1e-14  # failure probability that a float below 1 can state with some digits
@@ -46,10 +46,8 @@ class Strategy:
     ) -> None:
         self.search, self._driver, self._keep = Search(learner, claim, certificate), driver, keep
         self._learner, self._claim, self._certificate = learner, claim, certificate
-        self._boundable = claim.cost is not None and (claim.target, claim.horizon) != (
-            None,
-            None,
-        )  # episodes end
+        ending = claim.target is not None or claim.horizon is not None
+        self._boundable = claim.cost is not None and ending
 
     def _run(
         self, search: Search, state: Searching, share: float = 1.0, pause: Pause = lambda state: False
@@ -82,9 +80,8 @@ class Strategy:
         if not state.proved or self._claim.cost is None:
             return state
         self._keep(self.search.policy(state))
-        cheaper = (
-            state if ideal or not self._learner.own or not state.best.parameters else self._thrifty(state)
-        )
+        improvable = self._learner.own and state.best.parameters and not ideal  # a linear gain has none
+        cheaper = self._thrifty(state) if improvable else state
         bounded = self.with_cost(cheaper)
         if bounded.finding.expected_cost is not None or not self._boundable:
             return bounded
@@ -155,9 +152,8 @@ class Strategy:
         if proof is None or not state.proved or not self._boundable:
             return state
         costing = Costing(proof, trial)
-        if (whole := costing.proof(self._driver.run(costing))) is None or (
-            finding := verify(whole)
-        ).verdict != "proved":
+        whole = costing.proof(self._driver.run(costing))
+        if whole is None or (finding := verify(whole)).verdict != "proved":
             return state
         return replace(state, proof=whole, finding=finding)
 

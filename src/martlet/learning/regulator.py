@@ -48,9 +48,11 @@ class Regulator:
         centre = scene.starts.mean(axis=0) if scene.enduring else scene.goal_centre
         point, units = np.append(centre, system.actions.low + self._force), np.append(scene.half, self._force)
         for _ in range(20):  # Gauss-Newton, to a nearby equilibrium
-            gap, slopes, self._spread, seen = (np.nan_to_num(part) for part in self._linearised(point))
+            gap, slopes, self._spread, seen = (
+                np.nan_to_num(part).clip(-1e50, 1e50) for part in self._linearised(point)
+            )
             scaled = slopes * units / scene.half[:, None]
-            point = point - units * np.linalg.lstsq(scaled, gap / scene.half, rcond=1e-8)[0]
+            point = point - units * np.linalg.lstsq(scaled, gap / scene.half, rcond=1e-8)[0].clip(-1, 1)
         self.rest, self._action = single(point[: self._n]), single(point[self._n :])
         self._a, self._b = scaled[:, : self._n] + np.eye(self._n), scaled[:, self._n :]
         self.usable = np.abs(gap / scene.half).max() < 1e-6 and np.array_equal(seen, np.eye(self._n))
@@ -93,11 +95,8 @@ class Regulator:
 
     def _scored(self, design: Design, directions: Array, shares: Array, w: Array, hard: Array) -> Design:
         scene, n, root = self.scene, self._n, design.root
-        least, states, inverse = (
-            design.level if scene.enduring else 0.6 * design.inner,
-            scene.system.states,
-            np.linalg.inv(root),
-        )
+        states, inverse = scene.system.states, np.linalg.inv(root)
+        least = design.level if scene.enduring else 0.6 * design.inner
         q = np.where(shares > 0.8, design.level, least * (design.level / least) ** (shares / 0.8))
         # A quarter lie near the ends of the ellipsoid along the axes, which is where it meets a box.
         tips = np.resize(np.concatenate([inverse, -inverse]), directions.shape)
@@ -105,9 +104,8 @@ class Regulator:
             np.arange(len(q))[:, None] < len(q) / 4, _unit(_unit(tips) + 0.1 * directions), directions
         )
         x = np.clip(self.rest + np.sqrt(q)[:, None] * directions @ inverse.T, states.low, states.high)
-        within = hard[np.linalg.norm((hard - self.rest) @ root.T, axis=1) ** 2 <= design.level][
-            : SAMPLES // 4
-        ]
+        within = hard[np.linalg.norm((hard - self.rest) @ root.T, axis=1) ** 2 <= design.level]
+        within = within[: SAMPLES // 4]
         x[len(x) - len(within) :] = within
         calm, shaken, clear, arrived = map(np.asarray, self._probed(x, design.gain, w))
         now, after, worst = ((y - self.rest) @ root.T for y in (x, calm, shaken))
@@ -118,10 +116,8 @@ class Regulator:
             fall = design.level - worst if scene.enduring else np.minimum(fall, design.level - worst)
         core = scene.holding & (q <= design.inner)
         fall, counted = np.where(core, design.inner - worst, fall), ~arrived | scene.holding | scene.enduring
-        rates, leaks = (
-            np.nan_to_num(np.where(clear, fall / q, -1.0), nan=-1.0)[counted],
-            (core & ~arrived).sum(),
-        )
+        rates = np.nan_to_num(np.where(clear, fall / q, -1.0), nan=-1.0)[counted]
+        leaks = (core & ~arrived).sum()
         design = design._replace(weakest=x[counted][np.argsort(rates)[:16]])
         if not len(rates) or leaks or rates.min() <= 0:
             return design._replace(

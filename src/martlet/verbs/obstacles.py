@@ -64,7 +64,7 @@ def obstacle(state: Searching, search: Search) -> str:
     if state.stuck is not None:
         size, remedy = len(search.claim.states.low), "more time, or more room between `initial` and failure"
         cause = f"Check that `step` is defined there. {advice}, {remedy}."
-        if best.steps**size > LABORIOUS:
+        if size > 4 or best.steps**size > LABORIOUS:
             cause = (
                 f"With {size} states and episodes of {best.steps:.0f} steps, a proof takes very many "
                 f"cells. Try a longer time step, {remedy}. `martlet simulate` gives a confidence "
