@@ -196,8 +196,11 @@ class Search:
         terrain = Terrain.of(claim, self.learner.policy(trial.parameters).graph, trial.paths, trial.steps)
         risky = claim.kind == REACH_AVOID and allowed > 0 and (gaussian or trial.faults > 0)
         if claim.horizon is not None or (risky and suits_grid(claim)):
+            sampled = trial.faults / (
+                2 if self.learner.frozen else 1
+            )  # a given policy's trial is a small one
             effort = self._grid_budget if budget > HEAD_START else 2 * HEAD_START
-            state = replace(state, tabulating=self._tabulator.begin(terrain, trial.faults, effort))
+            state = replace(state, tabulating=self._tabulator.begin(terrain, sampled, effort))
         table = self._table.init(terrain, budget) if endless else None
         return replace(state, table=table, tabled=state.tabled + (budget > HEAD_START))
 

@@ -47,12 +47,15 @@ class Regulator:
         self._linearised, self._probed = jax.jit(self._linearise), jax.jit(self._probe)
         centre = scene.starts.mean(axis=0) if scene.enduring else scene.goal_centre
         point, units = np.append(centre, system.actions.low + self._force), np.append(scene.half, self._force)
+        ease = np.where(np.arange(len(point)) < self._n, 1.0, 100.0)  # the action moves rather than the state
         for _ in range(20):  # Gauss-Newton, to a nearby equilibrium
             gap, slopes, self._spread, seen = (
                 np.nan_to_num(part).clip(-1e50, 1e50) for part in self._linearised(point)
             )
             scaled = slopes * units / scene.half[:, None]
-            point = point - units * np.linalg.lstsq(scaled, gap / scene.half, rcond=1e-8)[0].clip(-1, 1)
+            point = point - units * (ease * np.linalg.lstsq(scaled * ease, gap / scene.half, 1e-9)[0]).clip(
+                -1, 1
+            )
         self.rest, self._action = single(point[: self._n]), single(point[self._n :])
         self._a, self._b = scaled[:, : self._n] + np.eye(self._n), scaled[:, self._n :]
         self.usable = np.abs(gap / scene.half).max() < 1e-6 and np.array_equal(seen, np.eye(self._n))
