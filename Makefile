@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/martlet solve examples/pendulum.py
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
