@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from martlet.kernel.inequality import Spread
+from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.partition import Partition
 from martlet.kernel.rounding import Array
 
@@ -27,6 +28,11 @@ class Cells(NamedTuple):
     @property
     def centres(self) -> Array:
         return np.clip(0.5 * self.lo + 0.5 * self.hi, self.lo, self.hi)
+
+
+def tail_reach(exponent: float) -> int:
+    """The standard deviations beyond which a Gaussian tail weighs less than exp(-exponent)."""
+    return min(int(np.sqrt(2 * exponent)) + 1, MAX_REACH)
 
 
 def join(*records: Record) -> Record:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from martlet.certifying.cells import tail_reach
 from martlet.certifying.neural import MAX_CELLS
 from martlet.certifying.refinement import Refinement, Refining, split_starts
 from martlet.driver import Status
@@ -14,7 +15,6 @@ from martlet.kernel.certificates import Network
 from martlet.kernel.claim import REACH_AVOID, SAFETY, Claim
 from martlet.kernel.inequality import PROBABILITY, STAY, STEPS, Inequality, Row
 from martlet.kernel.limits import TooLarge
-from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.proof import Obligation, Proof
 from martlet.kernel.rounding import Array
 from martlet.learning.regulator import Design, Regulator
@@ -70,7 +70,7 @@ class QuadraticProver:
             return [Row(STAY, q, level)]
         if steep:
             log = Network(self._regulator.quadratic(design, steep, -steep * level))
-            return [Row(PROBABILITY, log, reach=min(int(np.sqrt(2 * (8 + steep * level))) + 1, MAX_REACH))]
+            return [Row(PROBABILITY, log, reach=tail_reach(8 + steep * level))]
         steps = Row(STEPS, q, level, 0.15 * design.fall)
         return [steps] if self._claim.kind == REACH_AVOID else [Row(STAY, q, float(design.inner)), steps]
 

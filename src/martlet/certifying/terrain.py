@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from martlet.certifying.cells import tail_reach
 from martlet.kernel.claim import Claim
 from martlet.kernel.graph import Graph
-from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.rounding import Array
 
 
@@ -30,4 +30,4 @@ class Terrain(NamedTuple):
     def reach(self, claim: Claim) -> int:
         """Where Gaussian tails begin. Over an episode, they must weigh well below the failure allowed."""
         steps = max(self.steps, claim.horizon or 0) + 1
-        return min(int(np.sqrt(2 * np.log(30 * steps / max(claim.allowed_failure, 1e-15)))) + 1, MAX_REACH)
+        return tail_reach(np.log(30 * steps / max(claim.allowed_failure, 1e-15)))

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from martlet.certifying import examples
+from martlet.certifying.cells import tail_reach
 from martlet.certifying.losses import LOWEST, Examples, Knobs, Parameters, Rows, Style
 from martlet.kernel.certificates import Network
 from martlet.kernel.inequality import PROBABILITY, STEPS, Row
-from martlet.kernel.noise import MAX_REACH
 from martlet.kernel.rounding import Array
 from martlet.learning import networks, optimiser
 from martlet.learning.scene import Scene
@@ -150,7 +150,7 @@ class CertificateLearner:
         level = float(state.parameters.floor) if kind == STEPS else 0.0
         stage = STAGE * knobs.margin if kind == STEPS else 0.0
         certificate = Network(network.graph([*hidden, (matrix * scale, bias * scale + level)]))
-        reach = min(int(np.sqrt(2 * (8 - LOWEST * scale))) + 1, MAX_REACH)  # exp(-reach² / 2) is far below V
+        reach = tail_reach(8 - LOWEST * scale)  # far below V
         room = -np.expm1(-scale * knobs.margin) if kind == PROBABILITY else knobs.margin - stage
         return (
             Row(kind, certificate, level, float(stage), reach),

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from martlet.certifying.tables.iteration import LEAST, SLACK
 from martlet.kernel.rounding import Array
 from martlet.kernel.tabulation import COST, Sweep
 
-SLACK = 1e-5  # relative: far above the kernel's rounding
-LEAST = 1e-30  # chance that is told from 0
 PATIENCE = 8  # sweeps between looks at the bound
 
 
